@@ -1,0 +1,37 @@
+if(INFERREL_BOOTSTRAP)
+  find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
+  execute_process(COMMAND ${Python3_EXECUTABLE} ${PROJECT_SOURCE_DIR}/scripts/bootstrap.py libraries
+                  COMMAND_ERROR_IS_FATAL ANY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS environments/libraries.txt)
+  list(PREPEND CMAKE_PREFIX_PATH ${PROJECT_SOURCE_DIR}/.deps/libraries)
+  # conda-forge's C++ libraries need the newer libstdc++ that comes with them.
+  link_directories(${PROJECT_SOURCE_DIR}/.deps/libraries/lib)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(OpenSSL REQUIRED)
+foreach(package CLI11 fmt hwy nlohmann_json)
+  find_package(${package} CONFIG REQUIRED)
+endforeach()
+
+# Finds a C library without pkg-config, which a fresh machine may lack.
+function(inferrel_c_library name header)
+  find_library(${name}_LIBRARY ${name} REQUIRED)
+  find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
+  add_library(c::${name} UNKNOWN IMPORTED)
+  set_target_properties(c::${name} PROPERTIES
+    IMPORTED_LOCATION ${${name}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
+endfunction()
+
+inferrel_c_library(edit histedit.h)
+inferrel_c_library(pcre2-8 pcre2.h)
+inferrel_c_library(sndfile sndfile.h)
+inferrel_c_library(soxr soxr.h)
+inferrel_c_library(utf8proc utf8proc.h)
+
+# cpp-httplib's own package file insists on compression libraries that we do not use.
+find_path(httplib_INCLUDE_DIR httplib.h REQUIRED)
+add_library(httplib::httplib INTERFACE IMPORTED)
+target_include_directories(httplib::httplib INTERFACE ${httplib_INCLUDE_DIR})
+target_compile_definitions(httplib::httplib INTERFACE CPPHTTPLIB_OPENSSL_SUPPORT)
+target_link_libraries(httplib::httplib INTERFACE OpenSSL::SSL Threads::Threads)

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string_view>
+
+namespace inferrel {
+
+struct HubOptions {
+  bool offline = false;  ///< Use only what is cached. HF_HUB_OFFLINE does the same.
+  bool refresh = false;  ///< Ask the hub for a newer revision even when a complete copy is cached.
+  /// Called as each file arrives, last with done == total.
+  std::function<void(std::string_view file, int64_t done, int64_t total)> progress{};
+};
+
+/// The local path of a model named by a path, by `owner/name[:quant]` on the Hugging Face hub, which is downloaded
+/// into the standard cache if need be, or by the name under which Ollama has stored it.
+std::filesystem::path locate_model(std::string_view name, const HubOptions& options = {});
+
+}  // namespace inferrel
