@@ -75,7 +75,13 @@ struct TypeInfo {
   void (*pack)(const Block&, std::byte*) = nullptr;
 };
 
-/// Knows every type that GGUF defines, and fails for other numbers.
+/// Types that safetensors has and GGUF lacks, such as BOOL and F8_E4M3, are numbered from here.
+inline constexpr uint32_t kFirstTypeOutsideGguf = 1U << 16;
+
+/// Every known type, readable or not.
+std::span<const TypeInfo> all_types();
+
+/// Knows every type that GGUF or safetensors defines, and fails for other numbers.
 const TypeInfo& type_info(TensorType type);
 
 /// The readable type of that name, in either case. Fails with the list of names.
@@ -95,6 +101,7 @@ int64_t byte_size(TensorType type, int64_t count);
 void to_floats(TensorType type, const std::byte* data, std::span<float> out);
 
 /// Encodes a whole number of blocks, choosing scales that keep the squared error small.
+/// A quantized type stores NaN as 0, and saturates values beyond its range.
 void from_floats(TensorType type, std::span<const float> values, std::byte* out);
 
 }  // namespace inferrel
