@@ -22,14 +22,16 @@ struct Checkpoint {
   Naming naming = Naming::gguf;
   /// A GGUF file's keys. For a folder, its JSON files, flattened to dotted keys with nulls left out:
   ///
-  /// | File                           | Keys                                            |
-  /// |--------------------------------|-------------------------------------------------|
-  /// | config.json                    | `hidden_size`, `rope_scaling.factor`            |
-  /// | generation_config.json         | `generation_config.temperature`                 |
-  /// | preprocessor_config.json       | `preprocessor_config.sampling_rate`             |
-  /// | sentence_bert_config.json      | `sentence_bert_config.max_seq_length`           |
-  /// | modules.json, and each module  | `modules.1.type`, `modules.1.config.pooling_mode_mean_tokens` |
+  /// | File                              | Keys                                                          |
+  /// |-----------------------------------|---------------------------------------------------------------|
+  /// | config.json                       | `hidden_size`, `rope_scaling.factor`                          |
+  /// | generation_config.json            | `generation_config.temperature`                               |
+  /// | preprocessor_config.json          | `preprocessor_config.sampling_rate`                           |
+  /// | sentence_bert_config.json         | `sentence_bert_config.max_seq_length`                         |
+  /// | config_sentence_transformers.json | `config_sentence_transformers.prompts.query`                  |
+  /// | modules.json, and each module     | `modules.1.type`, `modules.1.config.pooling_mode_mean_tokens` |
   Metadata metadata;
+  /// Those of a sentence-transformers module are named like its keys: `modules.2.linear.weight`.
   Tensors tensors;
   /// The folder that holds side files such as tokenizer.json. Empty for GGUF.
   std::filesystem::path folder;

@@ -1,0 +1,127 @@
+#include "loading/folder_loader.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "loading/flat_json.h"
+#include "loading/model_file.h"
+#include "loading/safetensors.h"
+
+namespace inferrel {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A path that the file `source` gives as `value`.
+std::string inner_path(const fs::path& source, const Metadata::Value& value) {
+  const auto* path = std::get_if<std::string>(&value);
+  if (!path || !stays_inside(*path)) {
+    fail("{} names {}, which is not a path inside its folder; get the model from a source that you trust",
+         source.string(), to_string(value));
+  }
+  return *path;
+}
+
+std::vector<std::string> files_ending_in(const fs::path& folder, std::string_view ending) {
+  std::vector<std::string> names;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (entry.path().string().ends_with(ending)) names.push_back(entry.path().filename().string());
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+[[noreturn]] void explain_missing_weights(const fs::path& folder) {
+  if (const auto files = files_ending_in(folder, ".gguf"); !files.empty()) {
+    fail("{} is a folder of GGUF files; name one of them, such as {}", folder.string(),
+         printable((folder / files.front()).string()));
+  }
+  for (const std::string_view ending : {".bin", ".pt", ".pth"}) {
+    if (const auto files = files_ending_in(folder, ending); !files.empty()) {
+      fail(
+          "{} has {} but no safetensors weights; load the model with transformers and write it again with "
+          "save_pretrained, or use a GGUF file",
+          folder.string(), printable(files.front()));
+    }
+  }
+  fail("{} has neither {} nor {}; name a model's folder or a GGUF file", folder.string(), kWeightsFile,
+       kWeightsIndexFile);
+}
+
+/// Chooses as transformers does, except that weights which the user has named are never passed over.
+std::vector<std::string> weight_files(const fs::path& folder, const fs::path& named) {
+  std::vector<std::string> files = {std::string(kWeightsFile)};
+  if (!fs::exists(folder / kWeightsFile)) files = indexed_shards(folder);
+  if (named.extension() == ".safetensors" && std::ranges::count(files, named.filename().string()) == 0) {
+    return split_parts(named.filename().string());
+  }
+  if (!files.empty()) return files;
+  // Shards whose index was lost still say how many they are.
+  files = files_ending_in(folder, ".safetensors");
+  if (files.empty() || !std::ranges::includes(split_parts(files.front()), files)) explain_missing_weights(folder);
+  return split_parts(files.front());
+}
+
+}  // namespace
+
+std::vector<std::string> indexed_shards(const fs::path& folder) {
+  const fs::path path = folder / kWeightsIndexFile;
+  if (!fs::exists(path)) return {};
+  Metadata index;
+  flatten_json_file(path, "", index);
+  std::set<std::string> shards;
+  for (const auto& [key, value] : index.entries()) {
+    if (key.starts_with("weight_map.")) shards.insert(inner_path(path, value));
+  }
+  if (shards.empty()) fail_damaged(path.string(), "it has no weight_map");
+  return {shards.begin(), shards.end()};
+}
+
+std::vector<Module> module_folders(const fs::path& folder) {
+  const fs::path path = folder / kModulesFile;
+  if (!fs::exists(path)) return {};
+  Metadata list;
+  flatten_json_file(path, "modules", list);
+  std::vector<Module> modules;
+  for (const std::string& key : item_keys(list, "modules", "type")) {
+    const Metadata::Value* place = list.find(key + ".path");
+    if (place && *place != Metadata::Value(std::string())) modules.push_back({key, inner_path(path, *place)});
+  }
+  return modules;
+}
+
+bool FolderLoader::accepts(const fs::path& path) const {
+  return fs::is_directory(path) || path.filename() == kConfigFile || path.filename() == kWeightsIndexFile ||
+         path.extension() == ".safetensors";
+}
+
+Checkpoint FolderLoader::load(const fs::path& path) const {
+  const fs::path folder = fs::is_directory(path) ? path : path.has_parent_path() ? path.parent_path() : ".";
+  Checkpoint checkpoint{folder, Naming::hugging_face, {}, {}, folder};
+  for (const std::string& file : weight_files(folder, fs::is_directory(path) ? fs::path() : path)) {
+    if (!fs::exists(folder / file)) fail("{} is missing; download that file too", (folder / file).string());
+    add_safetensors(folder / file, "", checkpoint.tensors);
+  }
+
+  if (!fs::exists(folder / kConfigFile)) {
+    if (fs::exists(folder / "adapter_config.json")) {
+      fail("{} holds an adapter, not a whole model; name its base model, or merge the two", folder.string());
+    }
+    fail("{} is missing; download it from where the weights came", (folder / kConfigFile).string());
+  }
+  flatten_json_file(folder / kConfigFile, "", checkpoint.metadata);
+  const auto add_settings = [&](const fs::path& file, const std::string& prefix) {
+    if (fs::exists(file)) flatten_json_file(file, prefix, checkpoint.metadata);
+  };
+  for (const fs::path file : kSettingsFiles) add_settings(folder / file, file.stem().string());
+
+  for (const Module& module : module_folders(folder)) {
+    add_settings(folder / module.folder / kConfigFile, module.key + ".config");
+    const fs::path weights = folder / module.folder / kWeightsFile;
+    if (fs::exists(weights)) add_safetensors(weights, module.key + ".", checkpoint.tensors);
+  }
+  return checkpoint;
+}
+
+}  // namespace inferrel

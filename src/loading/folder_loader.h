@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "loading/model_loader.h"
+
+namespace inferrel {
+
+/// A Hugging Face folder with safetensors weights, named by itself, by its config.json or by a file of its weights.
+class FolderLoader final : public ModelLoader {
+ public:
+  bool accepts(const std::filesystem::path& path) const override;
+  Checkpoint load(const std::filesystem::path& path) const override;
+};
+
+// The layout of such a folder, which also tells a download what to fetch.
+
+inline constexpr std::string_view kConfigFile = "config.json";
+inline constexpr std::string_view kWeightsFile = "model.safetensors";
+inline constexpr std::string_view kWeightsIndexFile = "model.safetensors.index.json";
+inline constexpr std::string_view kModulesFile = "modules.json";
+/// Flattened into the metadata, each under its name without ".json".
+inline constexpr std::array<std::string_view, 5> kSettingsFiles = {"generation_config.json", "preprocessor_config.json",
+                                                                   "sentence_bert_config.json",
+                                                                   "config_sentence_transformers.json", kModulesFile};
+
+/// The files of weights that the folder's index lists, relative to the folder. Empty without an index.
+std::vector<std::string> indexed_shards(const std::filesystem::path& folder);
+
+struct Module {
+  std::string key;     ///< "modules.1"
+  std::string folder;  ///< "1_Pooling"
+};
+
+/// The sentence-transformers modules that have a subfolder. Empty without a modules.json.
+std::vector<Module> module_folders(const std::filesystem::path& folder);
+
+}  // namespace inferrel
