@@ -38,6 +38,8 @@ class Tokenizer {
 
   /// A token's entry in the vocabulary, such as "<|im_end|>".
   std::string_view spelling(Token token) const;
+  /// The token with exactly that entry.
+  std::optional<Token> find(std::string_view spelling) const;
   int size() const;
   std::optional<Token> bos() const;
   std::optional<Token> eos() const;
