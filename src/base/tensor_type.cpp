@@ -1,7 +1,6 @@
 #include "base/tensor_type.h"
 
 #include <algorithm>
-#include <cctype>
 #include <string>
 #include <utility>
 
@@ -9,6 +8,7 @@
 #include "base/error.h"
 #include "base/half.h"
 #include "base/quantizer.h"
+#include "base/strings.h"
 
 namespace inferrel {
 namespace {
@@ -131,9 +131,8 @@ const TypeInfo& type_info(TensorType type) {
 }
 
 TensorType parse_tensor_type(std::string_view name) {
-  const auto upper = [](unsigned char letter) { return std::toupper(letter); };
   for (const TypeInfo& info : kTypes) {
-    if (is_readable(info.type) && std::ranges::equal(name, info.name, {}, upper)) return info.type;
+    if (is_readable(info.type) && ascii_lowercase(name) == ascii_lowercase(info.name)) return info.type;
   }
   fail("{} is not a supported tensor type; choose one of {}", name, readable_names());
 }

@@ -192,4 +192,6 @@ std::vector<std::string> item_keys(const Metadata& metadata, std::string_view ar
   return keys;
 }
 
+std::string quote_json(std::string_view text) { return nlohmann::json(text).dump(); }
+
 }  // namespace inferrel

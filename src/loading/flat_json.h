@@ -23,4 +23,7 @@ void flatten_json_file(const std::filesystem::path& path, std::string_view prefi
 /// The keys of a flattened array's objects ("layers.0", "layers.1"), for as long as they have `member`.
 std::vector<std::string> item_keys(const Metadata& metadata, std::string_view array, std::string_view member);
 
+/// `text` as a JSON string.
+std::string quote_json(std::string_view text);
+
 }  // namespace inferrel

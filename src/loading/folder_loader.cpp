@@ -49,25 +49,7 @@ std::vector<std::string> files_ending_in(const fs::path& folder, std::string_vie
        kWeightsIndexFile);
 }
 
-/// Chooses as transformers does, except that weights which the user has named are never passed over.
-std::vector<std::string> weight_files(const fs::path& folder, const fs::path& named) {
-  std::vector<std::string> files = {std::string(kWeightsFile)};
-  if (!fs::exists(folder / kWeightsFile)) files = indexed_shards(folder);
-  if (named.extension() == ".safetensors" && std::ranges::count(files, named.filename().string()) == 0) {
-    return split_parts(named.filename().string());
-  }
-  if (!files.empty()) return files;
-  // Shards whose index was lost still say how many they are.
-  files = files_ending_in(folder, ".safetensors");
-  if (files.empty() || !std::ranges::includes(split_parts(files.front()), files)) explain_missing_weights(folder);
-  return split_parts(files.front());
-}
-
-}  // namespace
-
-std::vector<std::string> indexed_shards(const fs::path& folder) {
-  const fs::path path = folder / kWeightsIndexFile;
-  if (!fs::exists(path)) return {};
+std::vector<std::string> indexed_shards(const fs::path& path) {
   Metadata index;
   flatten_json_file(path, "", index);
   std::set<std::string> shards;
@@ -76,6 +58,26 @@ std::vector<std::string> indexed_shards(const fs::path& folder) {
   }
   if (shards.empty()) fail_damaged(path.string(), "it has no weight_map");
   return {shards.begin(), shards.end()};
+}
+
+/// Weights that the user has named are never passed over for others.
+std::vector<std::string> weights_to_load(const fs::path& folder, const std::string& named) {
+  std::vector<std::string> files = choose_weights(folder, files_ending_in(folder, ".safetensors"));
+  if (named.ends_with(".safetensors") && std::ranges::count(files, named) == 0) return split_parts(named);
+  if (files.empty()) explain_missing_weights(folder);
+  return files;
+}
+
+}  // namespace
+
+std::vector<std::string> choose_weights(const fs::path& folder, const std::vector<std::string>& candidates) {
+  if (std::ranges::count(candidates, kWeightsFile) > 0) return {std::string(kWeightsFile)};
+  if (fs::exists(folder / kWeightsIndexFile)) return indexed_shards(folder / kWeightsIndexFile);
+  if (candidates.empty()) return {};
+  // Under any other name, they must all be parts of one model.
+  std::vector<std::string> parts = split_parts(candidates.front());
+  if (!std::ranges::includes(parts, candidates)) parts.clear();
+  return parts;
 }
 
 std::vector<Module> module_folders(const fs::path& folder) {
@@ -99,7 +101,7 @@ bool FolderLoader::accepts(const fs::path& path) const {
 Checkpoint FolderLoader::load(const fs::path& path) const {
   const fs::path folder = fs::is_directory(path) ? path : path.has_parent_path() ? path.parent_path() : ".";
   Checkpoint checkpoint{folder, Naming::hugging_face, {}, {}, folder};
-  for (const std::string& file : weight_files(folder, fs::is_directory(path) ? fs::path() : path)) {
+  for (const std::string& file : weights_to_load(folder, path == folder ? "" : path.filename().string())) {
     if (!fs::exists(folder / file)) fail("{} is missing; download that file too", (folder / file).string());
     add_safetensors(folder / file, "", checkpoint.tensors);
   }

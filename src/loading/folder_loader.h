@@ -27,8 +27,10 @@ inline constexpr std::array<std::string_view, 5> kSettingsFiles = {"generation_c
                                                                    "sentence_bert_config.json",
                                                                    "config_sentence_transformers.json", kModulesFile};
 
-/// The files of weights that the folder's index lists, relative to the folder. Empty without an index.
-std::vector<std::string> indexed_shards(const std::filesystem::path& folder);
+/// The files that make up the model's weights, or none. `candidates` are the sorted names of the safetensors files at
+/// the top of the folder; they need not be there yet, but an index must.
+std::vector<std::string> choose_weights(const std::filesystem::path& folder,
+                                        const std::vector<std::string>& candidates);
 
 struct Module {
   std::string key;     ///< "modules.1"

@@ -1,18 +1,18 @@
 #include "loading/model_file.h"
 
 #include <algorithm>
-#include <cctype>
 #include <utility>
 
 #include "base/error.h"
+#include "base/strings.h"
 
 namespace inferrel {
 namespace {
 
 bool is_control(unsigned char byte) { return byte < ' ' || byte == 0x7F; }
 
-bool is_web_page(std::string start) {
-  std::ranges::transform(start, start.begin(), [](unsigned char letter) { return std::tolower(letter); });
+bool is_web_page(std::string_view text) {
+  std::string start = ascii_lowercase(text);
   start.erase(0, start.find_first_not_of(" \t\r\n\xEF\xBB\xBF"));
   return start.starts_with("<!doctype") || start.starts_with("<html") || start.starts_with("<?xml");
 }

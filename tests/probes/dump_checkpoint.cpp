@@ -1,11 +1,12 @@
-// dump_checkpoint MODEL [--refresh]: locates and opens a model, and prints its path, its keys and its tensors, one to a
-// line, with tabs between the fields. A tensor's last field is the CRC-32 of its stored bytes.
+// dump_checkpoint MODEL [--refresh]: locates and opens a model, and prints its path, progress, keys and tensors, one to
+// a line, with tabs between the fields. A tensor's last field is the CRC-32 of its stored bytes.
 
 #include <fmt/ranges.h>
 
 #include <array>
 
 #include "base/error.h"
+#include "loading/locate.h"
 #include "loading/model_loader.h"
 
 namespace {
@@ -26,8 +27,14 @@ uint32_t crc32(const std::vector<std::byte>& bytes) {
 int main(int argc, char** argv) try {
   using namespace inferrel;
   if (argc < 2) fail("usage: dump_checkpoint MODEL [--refresh]");
-  const Checkpoint checkpoint = open_checkpoint(argv[1]);
+  HubOptions options{.refresh = argc > 2};
+  std::string progress;
+  options.progress = [&](std::string_view file, int64_t done, int64_t total) {
+    progress += str("progress\t{}\t{}\t{}\n", file, done, total);
+  };
+  const Checkpoint checkpoint = open_checkpoint(locate_model(argv[1], options));
   fmt::println("path\t{}", checkpoint.path.string());
+  fmt::print("{}", progress);
   for (const auto& [key, value] : checkpoint.metadata.entries()) fmt::println("key\t{}\t{}", key, to_string(value));
   for (const auto& [name, tensor] : checkpoint.tensors) {
     std::vector<std::byte> bytes(tensor.bytes());

@@ -18,6 +18,7 @@ class Dump:
     path: Path
     keys: dict
     tensors: dict
+    progress: list
 
 
 def run_probe(model, *flags, **options):
@@ -31,7 +32,8 @@ def dump(model, *flags, **options):
     lines = [line.split("\t") for line in result.stdout.splitlines()]
     keys = {line[1]: line[2] for line in lines if line[0] == "key"}
     tensors = {line[1]: (line[2], json.loads(line[3]), int(line[4])) for line in lines if line[0] == "tensor"}
-    return Dump(Path(lines[0][1]), keys, tensors)
+    progress = [(line[1], int(line[2]), int(line[3])) for line in lines if line[0] == "progress"]
+    return Dump(Path(lines[0][1]), keys, tensors, progress)
 
 
 def refusal(model, *flags, **options):

@@ -1,0 +1,82 @@
+#include "loading/hub/partial_file.h"
+
+#include <openssl/evp.h>
+#include <unistd.h>
+
+#include <array>
+#include <utility>
+
+#include "base/error.h"
+#include "base/file.h"
+
+namespace inferrel::hub {
+
+PartialFile::PartialFile(std::filesystem::path path, FileInfo expected)
+    : path_(std::move(path)),
+      expected_(std::move(expected)),
+      file_(std::fopen(path_.c_str(), "ae"), std::fclose),
+      digest_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  check_written(file_ != nullptr);
+  // Unbuffered, so that whatever has arrived outlives an interrupt.
+  check_written(std::setvbuf(file_.get(), nullptr, _IONBF, 0) == 0);
+  restart_digest();
+  const File earlier(path_);
+  while (size_ < earlier.size()) {
+    const std::string piece = earlier.read_up_to(size_, 1 << 20);
+    EVP_DigestUpdate(digest_.get(), piece.data(), piece.size());
+    size_ += std::ssize(piece);
+  }
+  const uintmax_t available = std::filesystem::space(path_).available;
+  if (std::cmp_greater(expected_.size - size_, available)) {
+    fail("the download needs {} MB more in {}, and {} MB are free; make room, or set HF_HUB_CACHE",
+         (expected_.size - size_) / 1'000'000, path_.parent_path().string(), available / 1'000'000);
+  }
+}
+
+void PartialFile::clear() {
+  check_written(ftruncate(fileno(file_.get()), 0) == 0);
+  size_ = 0;
+  restart_digest();
+}
+
+void PartialFile::append(std::string_view bytes) {
+  if (std::ssize(bytes) > expected_.size - size_) {
+    clear();
+    fail("the server sent more than the {} bytes of {}; check HF_ENDPOINT and the proxy", expected_.size,
+         path_.string());
+  }
+  check_written(std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) == bytes.size());
+  EVP_DigestUpdate(digest_.get(), bytes.data(), bytes.size());
+  size_ += std::ssize(bytes);
+}
+
+bool PartialFile::finish(const std::filesystem::path& destination) {
+  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
+  unsigned length = 0;
+  EVP_DigestFinal_ex(digest_.get(), digest.data(), &length);
+  std::string checksum;
+  for (const unsigned char byte : std::span(digest).first(length)) checksum += str("{:02x}", byte);
+  if (checksum != expected_.checksum()) {
+    clear();
+    return false;
+  }
+  // Else a power cut could leave the final name on a file with holes.
+  check_written(fsync(fileno(file_.get())) == 0);
+  std::filesystem::rename(path_, destination);
+  return true;
+}
+
+void PartialFile::restart_digest() {
+  const bool is_git_blob = expected_.sha256.empty();
+  if (!digest_ || EVP_DigestInit_ex(digest_.get(), is_git_blob ? EVP_sha1() : EVP_sha256(), nullptr) != 1) {
+    fail("OpenSSL cannot compute checksums; check its configuration");
+  }
+  const std::string prefix = is_git_blob ? str("blob {}{}", expected_.size, '\0') : "";
+  EVP_DigestUpdate(digest_.get(), prefix.data(), prefix.size());
+}
+
+void PartialFile::check_written(bool succeeded) const {
+  if (!succeeded) fail("cannot write {}: {}; correct that, or set HF_HUB_CACHE", path_.string(), last_system_error());
+}
+
+}  // namespace inferrel::hub

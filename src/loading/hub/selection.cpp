@@ -1,0 +1,114 @@
+#include "loading/hub/selection.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "loading/folder_loader.h"
+#include "loading/model_file.h"
+
+namespace inferrel::hub {
+namespace {
+
+using Paths = std::vector<std::string>;
+
+constexpr std::array kTokenizerFiles = {"tokenizer.json",    "tokenizer_config.json", "special_tokens_map.json",
+                                        "added_tokens.json", "chat_template.jinja",   "chat_template.json"};
+/// What tokenizer.json replaced.
+constexpr std::array kOlderTokenizerFiles = {"vocab.txt",       "vocab.json",   "merges.txt",
+                                             "tokenizer.model", "spiece.model", "sentencepiece.bpe.model"};
+
+/// The first part of each GGUF file that is a model, and not a companion of one. Shortest name first.
+Paths gguf_models(const Revision& revision) {
+  Paths models;
+  for (const auto& entry : revision.files) {
+    const std::string name = ascii_lowercase(std::filesystem::path(entry.first).filename().string());
+    const bool is_companion = name.find("mmproj") != name.npos || name.starts_with("mtp-") ||
+                              name.starts_with("imatrix") || name.ends_with("imatrix.gguf");
+    if (name.ends_with(".gguf") && !is_companion && split_parts(entry.first).front() == entry.first) {
+      models.push_back(entry.first);
+    }
+  }
+  std::ranges::stable_sort(models, {}, &std::string::size);
+  return models;
+}
+
+/// As a whole word: neither F16 is in "m-BF16.gguf", nor Q4_K in "m-Q4_K_M.gguf".
+bool has_tag(const std::string& path, const std::string& tag) {
+  const std::string text = str("/{}/", ascii_lowercase(path));
+  const std::string word = ascii_lowercase(tag);
+  const auto is_one_of = [](std::string_view set, char letter) { return set.find(letter) != set.npos; };
+  for (size_t at = text.find(word, 1); at != text.npos; at = text.find(word, at + 1)) {
+    if (is_one_of("/-._ ", text[at - 1]) && is_one_of("/-. ", text[at + word.size()])) return true;
+  }
+  return false;
+}
+
+std::string choose_gguf(const ModelName& name, const Paths& models) {
+  for (const std::string& tag : name.quant.empty() ? Paths{"Q4_K_M", "Q4_0", "Q8_0"} : Paths{name.quant}) {
+    const auto match = std::ranges::find_if(models, [&](const std::string& path) { return has_tag(path, tag); });
+    if (match != models.end()) return *match;
+  }
+  if (name.quant.empty() && models.size() == 1) return models.front();
+  std::string choices;
+  for (const std::string& path : models) choices += str("{}{}", choices.empty() ? "" : ", ", path);
+  fail("{} has no {} file; put one of these names, or its quantization, after a colon: {}", name.repository,
+       name.quant.empty() ? "Q4_K_M" : printable(name.quant), printable(choices));
+}
+
+Paths top_level_safetensors(const Revision& revision) {
+  Paths paths;
+  for (const auto& [path, file] : revision.files) {
+    if (path.ends_with(".safetensors") && path.find('/') == path.npos) paths.push_back(path);
+  }
+  return paths;
+}
+
+}  // namespace
+
+std::filesystem::path gather_model(const ModelName& name, const Revision& revision,
+                                   const std::filesystem::path& snapshot, const Obtain& obtain) {
+  const auto obtain_if_listed = [&](std::string_view path) {
+    if (const auto file = revision.files.find(path); file != revision.files.end()) obtain(file->first, file->second);
+  };
+  const auto obtain_all = [&](const Paths& paths) {
+    for (const std::string& path : paths) {
+      if (!revision.files.contains(path)) fail("{} lacks {}; use another copy of the model", name.repository, path);
+    }
+    std::ranges::for_each(paths, obtain_if_listed);
+  };
+
+  const Paths ggufs = gguf_models(revision);
+  const Paths safetensors = top_level_safetensors(revision);
+  const bool has_folder = revision.files.contains(kConfigFile) && !safetensors.empty();
+  if (!ggufs.empty() && (!has_folder || !name.quant.empty())) {
+    const std::string first = choose_gguf(name, ggufs);
+    obtain_all(split_parts(first));
+    return snapshot / first;
+  }
+  if (!has_folder) {
+    fail("{} has neither GGUF files nor config.json with safetensors weights; look for a conversion of it",
+         name.repository);
+  }
+  if (!name.quant.empty()) {
+    fail("{0} has no GGUF files; leave out :{1}, and pass -q TYPE to quantize while loading", name.repository,
+         printable(name.quant));
+  }
+
+  obtain_if_listed(kConfigFile);
+  std::ranges::for_each(kSettingsFiles, obtain_if_listed);
+  std::ranges::for_each(kTokenizerFiles, obtain_if_listed);
+  if (!revision.files.contains("tokenizer.json")) std::ranges::for_each(kOlderTokenizerFiles, obtain_if_listed);
+  for (const Module& module : module_folders(snapshot)) {
+    for (const std::string_view file : {kConfigFile, kWeightsFile}) obtain_if_listed(str("{}/{}", module.folder, file));
+  }
+  if (!revision.files.contains(kWeightsFile)) obtain_if_listed(kWeightsIndexFile);
+  const Paths weights = choose_weights(snapshot, safetensors);
+  if (weights.empty())
+    fail("{} has no {}; download the weights you want, and name them", name.repository, kWeightsFile);
+  obtain_all(weights);
+  return snapshot;
+}
+
+}  // namespace inferrel::hub
