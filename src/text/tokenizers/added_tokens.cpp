@@ -2,6 +2,8 @@
 
 #include <utf8proc.h>
 
+#include <algorithm>
+
 #include "text/tokenizers/characters.h"
 
 namespace inferrel::tokenizers {
@@ -20,41 +22,27 @@ bool touches_word(std::string_view text, size_t begin, size_t end) {
 }  // namespace
 
 void AddedTokens::add(std::string_view text, AddedToken token) {
-  if (text.empty()) return;
-  starts_token_[static_cast<uint8_t>(text[0])] = true;
-  int32_t node = 0;
-  for (const uint8_t byte : text) {
-    if (children_.find(node, byte) == 0) {
-      children_.set(node, byte, static_cast<int32_t>(nodes_.size()));
-      nodes_.emplace_back();
-    }
-    node = children_.find(node, byte);
-  }
-  nodes_[node] = token;
+  indices_.set(text, static_cast<int32_t>(tokens_.size()));
+  tokens_.push_back(token);
 }
 
 std::vector<AddedTokens::Match> AddedTokens::find(std::string_view text, std::span<const MarkedText::Range> literal,
                                                   bool parse_special) const {
   std::vector<Match> matches;
+  if (empty()) return matches;
   for (size_t begin = 0; begin < text.size(); ++begin) {
-    if (!starts_token_[static_cast<uint8_t>(text[begin])]) continue;
-    while (!literal.empty() && (literal[0].end <= begin || literal[0].begin == literal[0].end)) {
-      literal = literal.subspan(1);
-    }
+    while (!literal.empty() && literal[0].end <= std::max(begin, literal[0].begin)) literal = literal.subspan(1);
     const size_t literal_begin = literal.empty() ? text.size() : literal[0].begin;
 
     const AddedToken* longest = nullptr;
     size_t end = begin;
-    int32_t node = 0;
-    for (size_t reached = begin; reached < text.size();) {
-      node = children_.find(node, static_cast<uint8_t>(text[reached++]));
-      if (node == 0) break;
-      const std::optional<AddedToken>& token = nodes_[node];
-      if (!token || (token->kind == TokenKind::special && !parse_special)) continue;
-      if (token->kind != TokenKind::word && reached > literal_begin) continue;
-      longest = &*token;
-      end = reached;
-    }
+    indices_.for_each_prefix(text.substr(begin), [&](size_t size, int32_t index) {
+      const AddedToken& token = tokens_[index];
+      if (token.kind == TokenKind::special && !parse_special) return;
+      if (token.kind != TokenKind::word && begin + size > literal_begin) return;
+      longest = &token;
+      end = begin + size;
+    });
     if (!longest) continue;
 
     if (!longest->whole_word || !touches_word(text, begin, end)) {

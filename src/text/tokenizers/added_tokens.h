@@ -1,14 +1,12 @@
 #pragma once
 
-#include <array>
-#include <cstdint>
-#include <optional>
+#include <cstddef>
 #include <span>
 #include <string_view>
 #include <vector>
 
 #include "text/marked_text.h"
-#include "text/tokenizers/flat_table.h"
+#include "text/tokenizers/trie.h"
 #include "text/tokenizers/vocabulary.h"
 
 namespace inferrel::tokenizers {
@@ -31,16 +29,14 @@ class AddedTokens {
   };
 
   void add(std::string_view text, AddedToken token);
-  bool empty() const { return nodes_.size() == 1; }
+  bool empty() const { return tokens_.empty(); }
 
   /// The leftmost longest matches. Only tokens that are words may overlap a `literal` range.
   std::vector<Match> find(std::string_view text, std::span<const MarkedText::Range> literal, bool parse_special) const;
 
  private:
-  // A trie over bytes, whose root is node 0.
-  std::vector<std::optional<AddedToken>> nodes_{1};
-  PairMap<int32_t> children_;
-  std::array<bool, 256> starts_token_{};
+  std::vector<AddedToken> tokens_;
+  Trie indices_;
 };
 
 }  // namespace inferrel::tokenizers

@@ -19,6 +19,8 @@ size_t cluster_end(std::string_view text, size_t offset) {
   int32_t state = 0;
   for (Character current = character_at(text, offset); (offset += current.size) < text.size();) {
     const Character next = character_at(text, offset);
+    // Most text is ASCII, where only CR LF stays together.
+    if (current.size == 1 && next.size == 1 && current.code != '\r') break;
     if (utf8proc_grapheme_break_stateful(static_cast<int32_t>(current.code), static_cast<int32_t>(next.code), &state)) {
       break;
     }

@@ -201,6 +201,10 @@ class FolderReader {
   }
 
   void read_pre_tokenizer(const std::string& type, const Json& stage) {
+    constexpr size_t kMostStages = 64;  // each calls the next, on the caller's stack
+    if (pipeline_.pre_tokenizers.size() > kMostStages) {
+      fail("tokenizer.json has more than {} pre-tokenizers; get the file again", kMostStages);
+    }
     const auto add = [&](PreTokenizer pre_tokenizer) { pipeline_.pre_tokenizers.push_back(std::move(pre_tokenizer)); };
     if (type == "Split") {
       add(split(pattern_of(stage), behavior_of(stage), field_or(stage, "invert", false)));
@@ -220,7 +224,7 @@ class FolderReader {
     } else if (type == "Punctuation") {
       add(split(Pattern(str("[{}]", kPunctuation)), behavior_of(stage)));
     } else if (type == "Whitespace") {
-      add(keep_matches(Pattern(R"([\w\p{Join_Control}]+|[^\w\p{Join_Control}\s]+)")));
+      add(keep_matches(Pattern(str(R"([{0}]+|[^{0}\s]+)", R"(\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control})"))));
     } else if (type == "WhitespaceSplit") {
       add(keep_matches(Pattern(R"(\S+)")));
     } else if (type == "CharDelimiterSplit") {

@@ -32,8 +32,8 @@ constexpr std::array<Rewrite, 3> kLinearForms = {{
 constexpr std::array<Rewrite, 8> kEscapes = {{
     {R"(\s)", R"(\p{White_Space})"},
     {R"(\S)", R"(\P{White_Space})"},
-    {R"(\w)", R"([\p{Alphabetic}\p{M}\p{Nd}\p{Pc}])"},
-    {R"(\W)", R"([^\p{Alphabetic}\p{M}\p{Nd}\p{Pc}])"},
+    {R"(\w)", R"([\p{Alphabetic}\p{M}\p{Nd}\p{Pc}²³¹¼-¾])"},
+    {R"(\W)", R"([^\p{Alphabetic}\p{M}\p{Nd}\p{Pc}²³¹¼-¾])"},
     {R"(\p{Han})", R"(\p{sc:Han})"},
     {R"(\p{Hangul})", R"(\p{sc:Hangul})"},
     {R"(\p{Hiragana})", R"(\p{sc:Hiragana})"},

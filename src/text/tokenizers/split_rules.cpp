@@ -24,6 +24,8 @@ constexpr const char* kDeepSeekLetters =
     R"(\x{104B0}-\x{104D3}\x{104D8}-\x{104FB}\x{10C80}-\x{10CB2}\x{10CC0}-\x{10CF2}\x{118A0}-\x{118DF})"
     R"(\x{1E900}-\x{1E943})";
 
+}  // namespace
+
 std::vector<SplitRule> split_rules() {
   // Most patterns are a choice among the same few parts.
   const std::string contraction = "(?i:'s|'t|'re|'ve|'m|'ll|'d)";
@@ -115,8 +117,6 @@ std::vector<SplitRule> split_rules() {
       {.names = "sarvam-moe", .patterns = {}, .byte_level = false},
   };
 }
-
-}  // namespace
 
 SplitRule find_split_rule(std::string_view name) {
   for (SplitRule& rule : split_rules()) {

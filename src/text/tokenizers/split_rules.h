@@ -16,6 +16,8 @@ struct SplitRule {
   bool byte_level = true;    ///< Otherwise merges work on characters, with a mark for a space.
 };
 
+std::vector<SplitRule> split_rules();
+
 /// Fails on an unknown name.
 SplitRule find_split_rule(std::string_view name);
 

@@ -4,6 +4,7 @@
 
 #include "text/tokenizers/characters.h"
 #include "text/tokenizers/models.h"
+#include "text/tokenizers/trie.h"
 
 namespace inferrel::tokenizers {
 namespace {
@@ -15,11 +16,9 @@ class Unigram {
     constexpr double kUnknownPenalty = 10;  // SentencePiece's
     double lowest = std::numeric_limits<double>::max();
     for (Token token = 0; token < vocabulary.size(); ++token) {
-      const std::string_view spelling = vocabulary.spelling(token);
-      if (!vocabulary.is_text(token) || spelling.empty()) continue;
+      if (!vocabulary.is_text(token)) continue;
       lowest = std::min(lowest, vocabulary.score(token));
-      uint16_t& longest = longest_[character_at(spelling, 0).code % longest_.size()];
-      longest = std::max(longest, static_cast<uint16_t>(spelling.size()));
+      tokens_.set(vocabulary.spelling(token), token);
     }
     unknown_score_ = lowest - kUnknownPenalty;
   }
@@ -56,14 +55,14 @@ class Unigram {
         Step& step = best[begin + size];
         if (step.size == 0 || total > step.total) step = {total, size, token};
       };
-      const Character first = character_at(word, begin);
-      offer(first.size, vocabulary_.find_text(word.substr(begin, first.size)));
-      const std::string_view reach = word.substr(begin, longest_[first.code % longest_.size()]);
-      for (size_t size = first.size; size < reach.size();) {
-        size += character_at(word, begin + size).size;
-        if (const auto token = vocabulary_.find_text(word.substr(begin, size))) offer(size, token);
-      }
-      begin += first.size;
+      const size_t character = character_at(word, begin).size;
+      bool known = false;
+      tokens_.for_each_prefix(word.substr(begin), [&](size_t size, Token token) {
+        offer(size, token);
+        known = known || size == character;
+      });
+      if (!known) offer(character, std::nullopt);
+      begin += character;
     }
     return best;
   }
@@ -71,8 +70,7 @@ class Unigram {
   const Vocabulary& vocabulary_;
   Fallback fallback_;
   double unknown_score_;
-  /// The size of the longest token by its first character. Bounded look-ups spare us building a trie at each start.
-  std::vector<uint16_t> longest_ = std::vector<uint16_t>(1 << 16);
+  Trie tokens_;
 };
 
 }  // namespace
