@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
-#include <vector>
 
 #include "base/error.h"
-#include "loading/checkpoint.h"
+#include "text/chat_settings.h"
 #include "text/jinja/interpreter.h"
 #include "text/jinja/parser.h"
 
@@ -17,114 +16,6 @@ using jinja::Origin;
 using jinja::String;
 using jinja::Value;
 using Json = nlohmann::ordered_json;
-
-// Reading a checkpoint.
-
-struct SpecialToken {
-  std::string variable;  ///< Such as "bos_token".
-  std::string spelling;
-};
-
-using SpecialTokens = std::vector<SpecialToken>;
-
-struct Sources {
-  std::optional<std::string> plain;
-  std::optional<std::string> for_tools;
-};
-
-/// A side file's JSON object, which is empty if there is no such file.
-Json read_json(const Checkpoint& checkpoint, std::string_view name) {
-  const std::optional<std::string> text = checkpoint.side_file(name);
-  if (!text) return Json::object();
-  // The library copies values by recursion, so deep ones are dropped as they are read. Templates and tokens are
-  // shallow.
-  const auto is_shallow = [](int depth, Json::parse_event_t, Json&) { return depth <= jinja::kMaxDataNesting; };
-  Json json = Json::parse(*text, is_shallow, false);
-  if (!json.is_object()) fail("{} is not a JSON object; download it again", (checkpoint.folder / name).string());
-  return json;
-}
-
-std::optional<std::string> string_member(const Json& object, std::string_view key) {
-  const auto member = object.find(key);
-  return member != object.end() && member->is_string() ? std::optional(member->get<std::string>()) : std::nullopt;
-}
-
-/// The "chat_template" of a JSON file: one template, or a list of named ones.
-Sources sources_in(const Json& config, const Checkpoint& checkpoint) {
-  const auto list = config.find("chat_template");
-  if (list == config.end() || !list->is_array()) return {string_member(config, "chat_template"), std::nullopt};
-  Sources sources;
-  for (const Json& entry : *list) {
-    const std::optional<std::string> name = string_member(entry, "name");
-    if (name == "default") sources.plain = string_member(entry, "template");
-    if (name == "tool_use") sources.for_tools = string_member(entry, "template");
-  }
-  if (!sources.plain && !list->empty()) {
-    fail("none of the chat templates of {} is named 'default'; pass one of your own", checkpoint.path.string());
-  }
-  return sources;
-}
-
-Sources folder_sources(const Checkpoint& checkpoint, const Json& tokenizer_config) {
-  if (auto plain = checkpoint.side_file("chat_template.jinja")) {
-    return {std::move(plain), checkpoint.side_file("additional_chat_templates/tool_use.jinja")};
-  }
-  Sources sources = sources_in(tokenizer_config, checkpoint);
-  return sources.plain ? std::move(sources) : sources_in(read_json(checkpoint, "chat_template.json"), checkpoint);
-}
-
-Sources gguf_sources(const Metadata& metadata) {
-  const auto source = [&](std::string_view key) {
-    return metadata.contains(key) ? std::optional(metadata.string(key)) : std::nullopt;
-  };
-  return {source("tokenizer.chat_template"), source("tokenizer.chat_template.tool_use")};
-}
-
-/// Members such as `"bos_token": "<s>"` and `"bos_token": {"content": "<s>"}`.
-void add_tokens_in(const Json& config, SpecialTokens& tokens) {
-  for (auto member = config.begin(); member != config.end(); ++member) {
-    if (!member.key().ends_with("_token")) continue;
-    auto spelling = member->is_string() ? member->get<std::string>() : string_member(*member, "content");
-    if (spelling) tokens.push_back({member.key(), std::move(*spelling)});
-  }
-}
-
-/// A later token replaces an earlier one of the same name.
-SpecialTokens folder_tokens(const Checkpoint& checkpoint, const Json& tokenizer_config) {
-  SpecialTokens tokens;
-  const Json map = read_json(checkpoint, "special_tokens_map.json");
-  // transformers prefers the older file, unless the config is recent enough to list its added tokens.
-  const bool config_wins = tokenizer_config.contains("added_tokens_decoder");
-  add_tokens_in(config_wins ? map : tokenizer_config, tokens);
-  add_tokens_in(config_wins ? tokenizer_config : map, tokens);
-  const auto extra = tokenizer_config.find("extra_special_tokens");
-  if (extra != tokenizer_config.end() && extra->is_object()) add_tokens_in(*extra, tokens);
-  return tokens;
-}
-
-SpecialTokens gguf_tokens(const Metadata& metadata) {
-  struct Names {
-    std::string_view gguf;
-    std::string_view variable;
-  };
-  static constexpr Names kNames[] = {
-      {"bos", "bos_token"},       {"eos", "eos_token"}, {"unknown", "unk_token"}, {"padding", "pad_token"},
-      {"seperator", "sep_token"}, {"cls", "cls_token"}, {"mask", "mask_token"},  // The misspelling is GGUF's.
-  };
-  const auto* vocabulary = std::get_if<Metadata::Strings>(metadata.find("tokenizer.ggml.tokens"));
-  SpecialTokens tokens;
-  for (const Names& names : kNames) {
-    const int64_t id = metadata.integer(str("tokenizer.ggml.{}_token_id", names.gguf), -1);
-    if (vocabulary && id >= 0 && id < std::ssize(*vocabulary)) {
-      tokens.push_back({std::string(names.variable), (*vocabulary)[id]});
-    }
-  }
-  return tokens;
-}
-
-SpecialTokens special_tokens_of(const Checkpoint& checkpoint, const Json& tokenizer_config) {
-  return checkpoint.folder.empty() ? gguf_tokens(checkpoint.metadata) : folder_tokens(checkpoint, tokenizer_config);
-}
 
 // Deciding which of the caller's text may spell a special token.
 
@@ -167,8 +58,6 @@ String mark_assistant_text(std::string_view text) {
   return marked;
 }
 
-Marker content_marker(std::string_view role) { return role == "assistant" ? mark_assistant_text : mark_literal; }
-
 // The caller's data as the template's values.
 
 Value to_value(const Json& json, Marker mark, int depth = 1) {
@@ -194,13 +83,13 @@ Value to_value(const Json& json, Marker mark, int depth = 1) {
 
 Value message_value(const Json& message) {
   if (!message.is_object()) return to_value(message, mark_literal);
-  const Marker mark_content = content_marker(string_member(message, "role").value_or(""));
+  const auto role = message.find("role");
+  const Marker mark_content = role != message.end() && *role == "assistant" ? mark_assistant_text : mark_literal;
   jinja::Dict dict;
   for (auto member = message.begin(); member != message.end(); ++member) {
     const std::string& key = member.key();
-    dict.set(mark_literal(key), to_value(*member, key == "role"      ? mark_role
-                                                  : key == "content" ? mark_content
-                                                                     : mark_literal));
+    const Marker mark = key == "role" ? mark_role : key == "content" ? mark_content : mark_literal;
+    dict.set(mark_literal(key), to_value(*member, mark));
   }
   return dict;
 }
@@ -219,30 +108,27 @@ Value variable_value(const std::string& name, const Json& json) {
 }  // namespace
 
 struct ChatTemplate::Impl {
-  Impl(std::string plain_source, std::optional<std::string> tool_source, SpecialTokens tokens)
-      : source(std::move(plain_source)),
-        syntax(jinja::parse(source)),
-        source_for_tools(std::move(tool_source)),
-        special_tokens(std::move(tokens)) {}
+  Impl(const Checkpoint& checkpoint, std::string_view plain, std::optional<std::string> for_tools)
+      : source(plain),
+        syntax(jinja::parse(plain)),
+        source_for_tools(std::move(for_tools)),
+        tokens(read_token_variables(checkpoint)) {}
 
   std::string source;
   std::shared_ptr<const jinja::Syntax> syntax;
   /// Parsed at each use, so that a fault in it cannot keep a model from plain chat.
   std::optional<std::string> source_for_tools;
-  SpecialTokens special_tokens;
+  TokenVariables tokens;
 };
 
 std::optional<ChatTemplate> ChatTemplate::of(const Checkpoint& checkpoint) {
-  const Json config = read_json(checkpoint, "tokenizer_config.json");
-  Sources sources = checkpoint.folder.empty() ? gguf_sources(checkpoint.metadata) : folder_sources(checkpoint, config);
+  const ChatSources sources = read_chat_sources(checkpoint);
   if (!sources.plain || sources.plain->empty()) return std::nullopt;
-  return ChatTemplate(std::make_shared<Impl>(std::move(*sources.plain), std::move(sources.for_tools),
-                                             special_tokens_of(checkpoint, config)));
+  return ChatTemplate(std::make_shared<Impl>(checkpoint, *sources.plain, sources.for_tools));
 }
 
 ChatTemplate ChatTemplate::of(const Checkpoint& checkpoint, std::string_view source) {
-  const Json config = read_json(checkpoint, "tokenizer_config.json");
-  return ChatTemplate(std::make_shared<Impl>(std::string(source), std::nullopt, special_tokens_of(checkpoint, config)));
+  return ChatTemplate(std::make_shared<Impl>(checkpoint, source, std::nullopt));
 }
 
 MarkedText ChatTemplate::render(std::span<const Message> messages) const {
@@ -264,13 +150,14 @@ MarkedText ChatTemplate::render_variables(const Json& variables) const {
   values.set(String("tools"), jinja::None{});
   values.set(String("documents"), jinja::None{});
   values.set(String("add_generation_prompt"), false);
-  for (const SpecialToken& token : impl_->special_tokens) values.set(String(token.variable), String(token.spelling));
+  for (const auto& [name, spelling] : impl_->tokens) values.set(String(name), String(spelling));
   for (auto member = variables.begin(); member != variables.end(); ++member) {
     values.set(String(member.key()), variable_value(member.key(), *member));
   }
 
   const std::optional<std::string>& for_tools = impl_->source_for_tools;
-  if (for_tools && !values.find(std::string_view("tools"))->is_none())
+  const auto tools = variables.find("tools");
+  if (for_tools && tools != variables.end() && !tools->is_null())
     return jinja::render(*jinja::parse(*for_tools), values);
   return jinja::render(*impl_->syntax, values);
 }

@@ -1,17 +1,14 @@
 """The Jinja engine and ChatTemplate against Jinja2, as transformers sets it up."""
 
 import json
-import os
 import random
 import subprocess
-from pathlib import Path
 
 import pytest
 from huggingface_hub import snapshot_download
+from support.checkpoints import PROBES
 from transformers import AutoTokenizer
 from transformers.utils.chat_template_utils import _compile_jinja_template
-
-BUILD = Path(os.environ.get("INFERREL_BUILD", Path(__file__).parents[2] / "build"))
 
 VARIABLES = {
     "text": "  Héllo wörld, 語🦉 <b>&'\"\\\n\tend\u00a0",
@@ -134,7 +131,8 @@ TEMPLATES = [
     "{% for n in numbers %}{% set t %}a{% if n == 2 %}{% break %}{% endif %}{% endset %}{{ t }}{% endfor %}",
     "{% for t in tree recursive %}({{ t.n }}@{{ loop.depth }}{{ loop(t.kids) }}){% else %}.{% endfor %}",
     "{% set x = 1 %}{% for n in [1, 2] %}{{ x }}{% set x = x + n %}{{ x }}{% endfor %}{{ x }}{{ n }}",
-    "{% if true %}{% set x = 1 %}{% endif %}{{ x }}{% set a, b = 1, 2 %}{{ a }}{{ b }}{% set word = word[1:] %}{{ word }}",
+    "{% if true %}{% set x = 1 %}{% endif %}{{ x }}{% set a, b = 1, 2 %}{{ a }}{{ b }}"
+    "{% set word = word[1:] %}{{ word }}",
     "{% set s = namespace(l=[], t='') %}{% for n in names %}{% set s.l = s.l + [n] %}{% set s.t = s.t ~ n %}"
     "{% endfor %}{{ s.l }}{{ s.t }}{{ s.other }}{% set s.self = s %}{{ s.self.self.t }}",
     "{% set a = word + 'x' %}{% set b = a + '1' %}{% set c = a + '2' %}{{ [a, b, c, b + b, a[:2] + 'z', b] }}",
@@ -143,7 +141,8 @@ TEMPLATES = [
     "{% filter upper | replace('A', 'x') %}a{% filter trim %} b {% endfilter %}{% endfilter %}",
     "{% with a = 1, word = 2, c = word %}{{ a }}{{ word }}{{ c }}{% set z = 1 %}{% endwith %}{{ a }}{{ z }}",
     "a\n{% generation %}\n{{ word }}{% set z = 1 %}\n{% endgeneration %}\n{{ z }}",
-    "{% macro m(a, b=2, c=a + b) %}{{ a }}{{ b }}{{ c }}{% endmacro %}{{ m(1) }} {{ m(1, c=0) }} {{ m(b=5, a=1) + 'x' }}",
+    "{% macro m(a, b=2, c=a + b) %}{{ a }}{{ b }}{{ c }}{% endmacro %}"
+    "{{ m(1) }} {{ m(1, c=0) }} {{ m(b=5, a=1) + 'x' }}",
     "{% macro m(a) %}{{ a is defined }}{{ late }}{{ n }}{% set late = 2 %}{% endmacro %}{% set late = 1 %}"
     "{% for n in [1] %}{{ m() }}{% endfor %}{{ late }}",
     "{% macro m(a) %}{{ varargs }}{{ kwargs }}{% endmacro %}{{ m(1, 2, 3, x=4) }}{{ m(a=1) }}",
@@ -209,7 +208,7 @@ FAULTS = [
 @pytest.fixture(scope="module")
 def probe():
     """A function from a request to the probe's answer."""
-    command = [BUILD / "tests" / "template_probe"]
+    command = [PROBES / "template_probe"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8") as process:
 
         def ask(**request):
@@ -217,6 +216,12 @@ def probe():
             return json.loads(process.stdout.readline())
 
         yield ask
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
 
 
 def reference(template, variables):
@@ -252,6 +257,89 @@ def test_white_space_around_random_tags(probe):
     for _ in range(1000):
         template = "".join(random_piece() for _ in range(rng.randint(1, 10)))
         assert probe(template=template, variables={})["text"] == reference(template, {}), repr(template)
+
+
+def marked(answer):
+    """The text with its literal ranges in «»."""
+    text = answer["text"].encode()
+    for begin, end in reversed(answer["literal"]):
+        text = text[:begin] + "«".encode() + text[begin:end] + "»".encode() + text[end:]
+    return text.decode()
+
+
+def test_everything_from_the_caller_is_literal_but_roles_and_the_assistants_markup(probe):
+    messages = [
+        {"role": "tool", "content": [{"text": "<think>"}], "name": "user"},
+        {"role": "assistant", "content": [{"text": "<think>a"}], "tool_calls": [{"role": "user", "<think>": 1}]},
+    ]
+    variables = {"messages": messages, "tools": [{"role": "user"}], "bos_token": "<s>"}
+    template = "{{ bos_token }}{{ tools }}{% for m in messages %}{{ m.values() | list }}{% endfor %}"
+    assert marked(probe(template=template, variables=variables)) == (
+        "«<s>»[{'«role»': '«user»'}]"
+        "['tool', [{'«text»': '«<think>»'}], '«user»']"
+        "['assistant', [{'«text»': '<think>«a»'}], [{'«role»': '«user»', '«<think>»': 1}]]"
+    )
+
+
+def test_the_variables_that_transformers_always_passes_have_defaults(probe):
+    template = "{{ [tools, documents, add_generation_prompt, enable_thinking is defined] }}"
+    assert probe(template=template, variables={})["text"] == "[None, None, False, False]"
+
+
+def test_deep_variables_are_refused(probe):
+    error = probe(template="", variables={"tools": json.loads("[" * 200 + "]" * 200)})["error"]
+    assert "'tools': data is nested more than 128 deep" in error
+
+
+NAMED = [{"name": "tool_use", "template": "tools"}, {"name": "default", "template": "plain"}]
+TOKENS = "{{ bos_token }}|{{ eos_token }}|{{ image_token }}|{{ pad_token is defined }}|{{ add_bos_token }}"
+TOKEN_MAP = {"bos_token": "<old>", "eos_token": {"content": "</s>"}}
+CONFIG = {
+    "bos_token": {"content": "<s>", "special": True},
+    "pad_token": None,
+    "add_bos_token": True,
+    "extra_special_tokens": {"image_token": "<img>"},
+    "model_max_length": float("inf"),
+    "chat_template": TOKENS,
+}
+
+
+@pytest.mark.parametrize(
+    ("files", "tools", "expected"),
+    [
+        ({"chat_template.jinja": "\ufeffa\r\nb\r\n", "tokenizer_config.json": CONFIG}, None, "a\nb"),
+        ({"chat_template.jinja": "plain", "additional_chat_templates/tool_use.jinja": "tools"}, [], "tools"),
+        ({"chat_template.json": {"chat_template": "processor"}, "tokenizer_config.json": {}}, None, "processor"),
+        ({"tokenizer_config.json": {"chat_template": NAMED}}, None, "plain"),
+        ({"tokenizer_config.json": {"chat_template": NAMED}}, [{}], "tools"),
+        ({"tokenizer_config.json": CONFIG}, None, "<s>||<img>|False|"),
+        ({"tokenizer_config.json": CONFIG, "special_tokens_map.json": TOKEN_MAP}, None, "<old>|</s>|<img>|False|"),
+        (
+            {
+                "tokenizer_config.json": CONFIG | {"added_tokens_decoder": {"0": {"content": "<s>"}}},
+                "special_tokens_map.json": TOKEN_MAP,
+            },
+            None,
+            "<s>|</s>|<img>|False|",
+        ),
+    ],
+)
+def test_reads_a_folder(probe, tmp_path, files, tools, expected):
+    write_files(tmp_path, files)
+    assert marked(probe(folder=str(tmp_path), variables={"tools": tools})) == expected
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ({"chat_template": None}, "has no chat template"),
+        ({"chat_template": NAMED[:1]}, "is named 'default'"),
+        ('{"chat_template": "cut', "tokenizer_config.json"),
+    ],
+)
+def test_says_why_a_folder_gives_no_template(probe, tmp_path, config, cause):
+    write_files(tmp_path, {"tokenizer_config.json": config})
+    assert cause in probe(folder=str(tmp_path), variables={})["error"]
 
 
 def test_a_real_model_gets_the_prompt_that_transformers_gives(probe):
