@@ -146,13 +146,12 @@ TEST(Tokenizer, EndTokensIncludeThoseThatEndATurnByConvention) {
 TEST(Tokenizer, InvalidBytesReadAsReplacementCharacters) {
   const std::vector<std::string> parts = {"\xFF", "\xE8\xAA", "\x80", "\xC0\xAF", "\xED\xA0\x80",
                                           "語",   " ",        "<s>",  "H"};
-  std::mt19937 random(1);
   for (const Gguf& file : {byte_level(), sentencepiece(), sentencepiece("t5").set("add_eos_token", false)}) {
     const Tokenizer tokenizer = file.open();
     EXPECT_EQ(tokenizer.decode(tokenizer.encode("H\xFFi\xE8")), "H\uFFFDi\uFFFD");
-    for (int round = 0; round < 200; ++round) {
-      std::string text;
-      for (int part = 0; part < 6; ++part) text += parts[random() % parts.size()];
+    const size_t count = parts.size();
+    for (size_t triple = 0; triple < count * count * count; ++triple) {
+      const std::string text = parts[triple % count] + parts[triple / count % count] + parts[triple / count / count];
       EXPECT_EQ(tokenizer.encode(text), tokenizer.encode(tokenizers::valid_utf8(text)));
     }
   }

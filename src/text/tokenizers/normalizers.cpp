@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <span>
 #include <utility>
 #include <vector>
@@ -32,7 +33,11 @@ void order_marks(std::span<int32_t> codes) {
   const auto combining_class = [](int32_t code) { return utf8proc_get_property(code)->combining_class; };
   for (auto begin = codes.begin(); begin != codes.end();) {
     const auto end = std::ranges::find(begin + 1, codes.end(), 0, combining_class);
-    if (end - begin > 1) std::ranges::stable_sort(begin, end, {}, combining_class);
+    if (!std::ranges::is_sorted(begin, end, {}, combining_class)) {
+      std::multimap<int, int32_t> by_class;  // keeps the order within a class
+      for (const int32_t code : std::span(begin, end)) by_class.emplace(combining_class(code), code);
+      for (const auto& entry : by_class) *begin++ = entry.second;
+    }
     begin = end;
   }
 }
