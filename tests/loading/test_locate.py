@@ -24,6 +24,7 @@ NEEDED = {
     "config.json": b'{"hidden_size": 8}',
     "tokenizer.json": b"{}",
     "chat_template.jinja": b"",
+    "additional_chat_templates/tool_use.jinja": b"tools",
     "modules.json": b'[{"type": "Transformer", "path": ""}, {"type": "Pooling", "path": "1 Pooling"}]',
     "1 Pooling/config.json": b'{"mean": true}',
     "model.safetensors": save(WEIGHTS),

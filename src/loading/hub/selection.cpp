@@ -30,7 +30,7 @@ Paths gguf_models(const Revision& revision) {
       models.push_back(entry.first);
     }
   }
-  std::ranges::stable_sort(models, {}, &std::string::size);
+  std::ranges::sort(models, {}, [](const std::string& path) { return std::pair(path.size(), path); });
   return models;
 }
 
@@ -100,6 +100,9 @@ std::filesystem::path gather_model(const ModelName& name, const Revision& revisi
   std::ranges::for_each(kSettingsFiles, obtain_if_listed);
   std::ranges::for_each(kTokenizerFiles, obtain_if_listed);
   if (!revision.files.contains("tokenizer.json")) std::ranges::for_each(kOlderTokenizerFiles, obtain_if_listed);
+  for (const auto& [path, file] : revision.files) {
+    if (path.starts_with("additional_chat_templates/") && path.ends_with(".jinja")) obtain(path, file);
+  }
   for (const Module& module : module_folders(snapshot)) {
     for (const std::string_view file : {kConfigFile, kWeightsFile}) obtain_if_listed(str("{}/{}", module.folder, file));
   }
