@@ -73,7 +73,7 @@ class Groups {
     for (int i = 0; i < layout.group; ++i) {
       const Floats x = {lanes[0][i], lanes[1][i], lanes[2][i], lanes[3][i]};
       // Beyond any type's range, and yet no sum of squares overflows. NaN passes neither comparison.
-      values_[i] = (x < 0) | (x > 0) ? clamp(x, all(-1e9F), all(1e9F)) : Floats{};
+      values_[i] = ((x < 0) | (x > 0)) ? clamp(x, all(-1e9F), all(1e9F)) : Floats{};
     }
   }
 

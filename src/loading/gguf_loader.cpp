@@ -39,7 +39,8 @@ class Cursor {
       return read<uint8_t>() != 0;
     } else {
       T value;
-      std::memcpy(&value, bytes(sizeof(T)).data(), sizeof(T));
+      const std::string_view stored = bytes(sizeof(T));
+      std::memcpy(&value, stored.data(), stored.size());
       return value;
     }
   }
@@ -152,7 +153,7 @@ class Part {
     }
     with_types(key, item_type, [&]<class Stored, class Held>(const Stored&, const Held&) {
       std::vector<std::conditional_t<std::is_same_v<Held, bool>, int64_t, Held>> items;
-      for (uint64_t i = 0; i < count; ++i) items.push_back(cursor_.read<Stored>());
+      while (items.size() < count) items.push_back(cursor_.read<Stored>());
       set(key, std::move(items));
     });
   }

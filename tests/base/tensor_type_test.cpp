@@ -46,7 +46,7 @@ TEST(TensorType, NamesWhatItCannotRead) {
 class Quantized : public testing::TestWithParam<QuantizedType> {
  protected:
   TensorType type = GetParam().type;
-  std::mt19937 random{1};
+  std::mt19937 random{static_cast<uint32_t>(type)};
 };
 
 TEST_P(Quantized, PackingReversesUnpacking) {

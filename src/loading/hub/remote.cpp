@@ -57,8 +57,9 @@ Revision Remote::latest() const {
   // Returns the address of the next page, if there is one.
   const auto read_page = [&](const Url& url, Metadata& page) {
     std::string body;
-    const auto collect = [&](const Reply&, std::string_view piece, bool) {
-      if (std::ssize(body += piece) > kLargestHeader) fail_damaged(source, "it is too large");
+    const auto collect = [&](const Reply&, std::string_view piece, bool /*is_first*/) {
+      body += piece;
+      if (std::ssize(body) > kLargestHeader) fail_damaged(source, "it is too large");
     };
     Reply reply;
     // Only a busy hub is waited for: without a network, the user should hear at once.
