@@ -120,16 +120,19 @@ TEST(JinjaLimits, BoundTheSource) {
   }
 }
 
-TEST(JinjaLimits, AllowWhatIsJustWithinThem) {
+TEST(JinjaLimits, OnDepthAreReachedBeforeThatOnTheStack) {
+#if !defined(NDEBUG) || defined(__SANITIZE_ADDRESS__)
+  GTEST_SKIP() << "this build has larger stack frames";
+#endif
   EXPECT_EQ(outcome_on_small_stack("{{ " + times(63, "(") + "1" + times(63, ")") + " }}"), "1");
   EXPECT_EQ(outcome_on_small_stack("{{ 1" + times(255, "+1") + " }}"), "256");
   EXPECT_EQ(outcome_on_small_stack("{% if 0 %}" + times(10'000, "{% elif 0 %}") + "{% else %}x{% endif %}"), "x");
   EXPECT_EQ(outcome_on_small_stack("{% macro f(n) %}{{ f(n - 1) if n > 1 else 'x' }}{% endmacro %}{{ f(100) }}"), "x");
-}
-
-TEST(JinjaLimits, BoundRecursion) {
   expect_refusal("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "calls are nested more than 100 deep");
   expect_refusal("{% for x in [1] recursive %}{{ loop([1]) }}{% endfor %}", "calls are nested more than 100 deep");
+}
+
+TEST(JinjaLimits, BoundTheStack) {
   expect_refusal("{% macro f() %}{{ f()" + times(200, "|trim") + " }}{% endmacro %}{{ f() }}", "256 KiB of stack");
   expect_refusal("{{ 'a' | map(*['map'] * 2000) }}", "256 KiB of stack");
 }

@@ -85,7 +85,7 @@ TEST(TextStream, IgnoresStopStringsThatAreEmptyOrHalfACharacter) { EXPECT_EQ(str
 
 TEST(TextStream, GivesTheSameValidTextHoweverTheBytesAreCut) {
   const Strings alphabet = {"a", "a", "b", "b", "ñ", "語", "🦉", "\xFF", "\x80", "\xF0\x9F", "\xED"};
-  std::mt19937 random(17);
+  std::mt19937 random(17);  // NOLINT(bugprone-random-generator-seed): a failure must be repeatable.
   for (int round = 0; round < 3000; ++round) {
     const std::string bytes = random_text(random, alphabet, 30);
     Strings stops(random() % 4);

@@ -161,7 +161,8 @@ String repeat(const String& text, int64_t times) {
   if (times <= 0 || text.empty()) return result;
   for (String power = text; true; power.append(power)) {
     if (times % 2 == 1) result.append(power);
-    if ((times /= 2) == 0) return result;
+    times /= 2;
+    if (times == 0) return result;
   }
 }
 
