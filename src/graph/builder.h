@@ -1,0 +1,80 @@
+#pragma once
+
+#include <span>
+
+#include "graph/graph.h"
+
+namespace inferrel {
+
+class GraphBuilder;
+
+/// A node of the graph being built.
+struct Value {
+  GraphBuilder* builder = nullptr;
+  int node = kNone;
+
+  int64_t width() const;
+  int axis() const;
+};
+
+/// Builds a model's graphs, one entry point after another.
+class GraphBuilder {
+ public:
+  /// Starts an entry point and gives its input: token ids, or vectors of `width`.
+  Value input(Entry entry, int64_t width = 1);
+  /// Names the entry point's result. One that only writes state has none.
+  void output(Value value);
+
+  Value add(Operation operation, std::vector<int> inputs, int axis, int64_t width);
+  /// The number of the state with that name, which is declared if new.
+  int state(const StateSpec& spec);
+
+  Graph& graph() { return *graph_; }
+  Network& network() { return network_; }
+
+ private:
+  Network network_;
+  Graph* graph_ = nullptr;
+};
+
+// The operations of graph/operations.h. Each checks that its inputs fit together.
+
+/// The position of each of x's rows in its sequence.
+Value positions(Value x);
+Value embed(const Matrix& table, Value ids);
+Value slice(Value x, int64_t first, int64_t width);
+Value concat(std::span<const Value> parts);
+
+Value operator+(Value a, Value b);
+Value operator*(Value a, Value b);
+Value operator+(Value x, Floats row);
+Value operator*(Value x, Floats row);
+Value operator*(Value x, double factor);
+inline Value& operator+=(Value& x, Value other) { return x = x + other; }
+
+Value activate(Value x, Activation function);
+Value normalize(Value x, op::Norm norm);
+Value normalize_over_time(Value x, op::NormOverTime norm);
+
+Value product(Value x, op::Linear::Part part);
+Value convolve(Value x, op::Linear::Part part, Window window);
+
+Value route(Value logits, op::Route options);
+/// `x` has a row for each of the routing's rows, or for each of its choices.
+Value expert_product(Value x, op::Linear::Part part, Value routing);
+Value mix(Value choices, Value routing);
+
+Value rotate(Value x, const op::RopeAngles& angles, op::Rope rope);
+/// `keys` and `values` are left empty to attend to an `encoded` state.
+Value attend(op::Attention options, Value queries, Value keys = {}, Value values = {});
+void remember(int state, Value keys, Value values);
+
+/// These two keep their state under `name`.
+Value causal_conv(const std::string& name, Value x, Floats taps);
+Value delta_rule(const std::string& name, int64_t key_heads, Value queries, Value keys, Value values, Value log_decay,
+                 Value beta);
+
+Value select_outputs(Value x);
+Value pool(Value x, Pooling kind);
+
+}  // namespace inferrel
