@@ -1,0 +1,10 @@
+#pragma once
+
+#include "backends/cpu/kernels.h"
+
+namespace inferrel::cpu {
+
+/// 0 for `threads` or `memory` means all that the process may use.
+std::shared_ptr<Device> make_device(std::string name, const Kernels& kernels, int threads, int64_t memory);
+
+}  // namespace inferrel::cpu

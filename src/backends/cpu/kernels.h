@@ -1,0 +1,102 @@
+#pragma once
+
+#include <map>
+#include <string_view>
+#include <vector>
+
+#include "graph/device.h"
+
+// The boundary between the vector code in kernels/, which is compiled once for each instruction set, and the rest of
+// the back end, which is compiled once. A kernel runs on one thread, and sums in an order that only its sizes decide.
+
+namespace inferrel::cpu {
+
+/// How a product wants its input: cut into chunks of columns, as [chunk][row], so that a chunk of weights stays in the
+/// first-level cache while all rows pass by.
+struct InputFormat {
+  int64_t chunk_values;
+  int64_t chunk_bytes;
+  /// Writes one row's first chunk at `out`, and each later one `chunk_stride` bytes on.
+  void (*prepare)(const float* row, int64_t width, std::byte* out, int64_t chunk_stride);
+};
+
+/// Products for one weight type. Weights are packed in panels of `Kernels::panel_rows` rows, interleaved so that a
+/// vector lane is an output: then no sum crosses lanes, and one kernel serves every batch size with the same bits.
+struct MatrixKernel {
+  int64_t (*panel_bytes)(int64_t width);
+  /// From `count` rows as files store them. The panel starts zeroed.
+  void (*pack)(const std::byte* rows, int64_t count, int64_t width, std::byte* panel);
+  void (*unpack_row)(const std::byte* panel, int64_t row, int64_t width, float* out);
+  InputFormat input;
+  /// sums[row][panel_rows] += the panel times each of `rows` prepared rows.
+  void (*multiply)(const std::byte* panel, int64_t width, const std::byte* input, int64_t chunk_stride, int64_t rows,
+                   float* sums);
+};
+
+/// Where a panel's sums go.
+struct PanelTarget {
+  Rows out;
+  Rows residual;         ///< Added, if it has data.
+  const int64_t* order;  ///< The row of `out` for each row of sums.
+  int64_t column;
+  int64_t columns;
+};
+
+/// How one head's keys and values lie in a page.
+struct HeadFormat {
+  int64_t key_width;
+  int64_t value_width;
+  bool half;  ///< F16 with a scale for each position, which no value can overflow. Else F32.
+};
+
+/// The queries of some consecutive tokens, for the heads that share one key head.
+struct AttentionTask {
+  const op::Attention* options;
+  HeadFormat format;
+  std::byte* const* pages;
+  int64_t kv_head;
+  int64_t key_count;
+  int64_t position;  ///< Of the first token.
+  Rows queries;
+  Rows out;
+};
+
+/// Consecutive tokens of one sequence, for one value head. The rows start at that head's columns.
+struct DeltaRuleTask {
+  Rows queries, keys, values, log_decay, beta, out;
+  float* state;
+};
+
+struct Kernels {
+  std::string_view instruction_set;
+  int64_t panel_rows = 0;
+  std::map<std::pair<TensorType, Precision>, MatrixKernel> matrix{};
+  /// Fills sums[rows][panel_rows] with `columns` biases, or zeros if there are none.
+  void (*start_panel)(const float* bias, int64_t columns, int64_t rows, float* sums) = nullptr;
+  void (*store_panel)(const float* sums, int64_t rows, const PanelTarget& target) = nullptr;
+
+  // On `count` consecutive floats. `out` may be one of the inputs.
+  void (*add)(const float* a, const float* b, int64_t count, float* out) = nullptr;
+  void (*multiply)(const float* a, const float* b, int64_t count, float* out) = nullptr;
+  void (*add_product)(const float* a, const float* b, int64_t count, float* out) = nullptr;
+  void (*add_scaled)(const float* x, float factor, int64_t count, float* out) = nullptr;
+  void (*activate)(Activation function, const float* x, int64_t count, float* out) = nullptr;
+  void (*normalize)(const op::Norm& norm, const float* x, int64_t count, float* out) = nullptr;
+  void (*rotate)(const op::Rope& rope, std::span<const float> angles, const float* x, int64_t count,
+                 float* out) = nullptr;
+
+  int64_t (*head_bytes)(const HeadFormat& format) = nullptr;
+  void (*store_key_value)(const HeadFormat& format, const float* key, const float* value, int64_t slot,
+                          std::byte* head) = nullptr;
+  int64_t (*attention_scratch)(const HeadFormat& format, int64_t query_rows) = nullptr;  ///< In floats.
+  void (*attend)(const AttentionTask& task, float* scratch) = nullptr;
+
+  /// Floats in one head's matrix.
+  int64_t (*recurrent_floats)(int64_t key_width, int64_t value_width) = nullptr;
+  void (*delta_rule)(const DeltaRuleTask& task) = nullptr;
+};
+
+/// The instruction sets that both this build and this processor have, the best first.
+const std::vector<Kernels>& available_kernels();
+
+}  // namespace inferrel::cpu

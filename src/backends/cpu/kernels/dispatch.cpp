@@ -1,0 +1,45 @@
+#include <hwy/highway.h>
+#include <hwy/targets.h>
+
+#include "backends/cpu/kernels.h"
+
+namespace inferrel::cpu {
+
+#define INFERREL_DECLARE(target, space) \
+  namespace space {                     \
+  void add_attention_kernels(Kernels&); \
+  void add_float_kernels(Kernels&);     \
+  void add_quantized_kernels(Kernels&); \
+  void add_recurrent_kernels(Kernels&); \
+  void add_row_kernels(Kernels&);       \
+  }
+HWY_VISIT_TARGETS(INFERREL_DECLARE)
+
+namespace {
+
+std::vector<Kernels> find_kernels() {
+  std::map<int64_t, Kernels> found;  // Highway numbers the better targets lower
+#define INFERREL_COLLECT(target, space)                           \
+  if (hwy::SupportedTargets() & (target)) {                       \
+    Kernels& kernels = found[target] = {hwy::TargetName(target)}; \
+    space::add_attention_kernels(kernels);                        \
+    space::add_float_kernels(kernels);                            \
+    space::add_quantized_kernels(kernels);                        \
+    space::add_recurrent_kernels(kernels);                        \
+    space::add_row_kernels(kernels);                              \
+  }
+  HWY_VISIT_TARGETS(INFERREL_COLLECT)
+  std::vector<Kernels> ordered;
+  ordered.reserve(found.size());
+  for (auto& [target, kernels] : found) ordered.push_back(std::move(kernels));
+  return ordered;
+}
+
+}  // namespace
+
+const std::vector<Kernels>& available_kernels() {
+  static const std::vector<Kernels> kernels = find_kernels();
+  return kernels;
+}
+
+}  // namespace inferrel::cpu

@@ -1,0 +1,106 @@
+#pragma once
+
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/packed_matrix.h"
+#include "base/thread_pool.h"
+
+namespace inferrel::cpu {
+
+/// Memory from a device's budget that grows on demand, and forgets its contents when it does.
+class Buffer {
+ public:
+  explicit Buffer(Device& device) : device_(&device) {}
+
+  template <class T>
+  T* reserve(int64_t count) {
+    if (const int64_t bytes = count * sizeof(T); bytes > capacity_) grow(bytes);
+    return reinterpret_cast<T*>(data_.get());
+  }
+
+ private:
+  void grow(int64_t bytes);
+
+  Device* device_;
+  std::shared_ptr<std::byte> data_;
+  int64_t capacity_ = 0;
+};
+
+/// What operations need only while they run.
+struct Workspace {
+  Buffer shared;
+  Buffer per_thread;
+  Buffer indices;
+  Buffer tasks;
+};
+
+/// Where each sequence's rows start on an axis, and last where they all end.
+using Starts = std::span<const int64_t>;
+
+/// One node of a graph, bound to a batch.
+struct Step {
+  const Kernels& kernels;
+  ThreadPool& pool;
+  Workspace& workspace;
+  Precision precision;
+  std::span<const StateSpec> states;
+  const Batch& batch;
+  std::span<const PackedMatrix* const> matrices;
+  std::span<const Rows> inputs;
+  Starts input_starts;  ///< Of the first input.
+  Rows out;
+  Starts starts;
+
+  /// Floats for each thread, on cache lines of their own.
+  Rows thread_scratch(int64_t floats) const {
+    const int64_t stride = round_up(floats, 16);
+    return {workspace.per_thread.reserve<float>(pool.threads() * stride), pool.threads(), floats, stride};
+  }
+
+  /// Calls body(index, thread) for each of `count` items of about `floats` values, sharing them out if that pays.
+  void for_each(int64_t count, int64_t floats, const auto& body) const {
+    constexpr int64_t kFloatsWorthSharing = 8192;
+    pool.run(count, {.smallest = ceil_div(kFloatsWorthSharing, floats)}, [&](int64_t begin, int64_t end, int thread) {
+      for (int64_t index = begin; index < end; ++index) body(index, thread);
+    });
+  }
+
+  void for_each_row(const auto& body) const {
+    for_each(out.count, out.width, [&](int64_t row, int /*thread*/) { body(row); });
+  }
+};
+
+/// The sequence that a row belongs to.
+int64_t sequence_of(Starts starts, int64_t row);
+
+/// `count` rows from `first`, and `width` columns from `column`.
+inline Rows block(const Rows& rows, int64_t first, int64_t count, int64_t column, int64_t width) {
+  return {rows.row(first) + column, count, width, rows.stride};
+}
+
+HeadFormat head_format(const StateSpec& state, Precision precision);
+
+// linear.cpp
+void run(const op::Linear& linear, const Step& step);
+// attention.cpp
+void run(const op::Attention& attention, const Step& step);
+void run(const op::Remember& remember, const Step& step);
+// row_operations.cpp
+void run(const op::Input& input, const Step& step);
+void run(const op::Embed& embed, const Step& step);
+void run(const op::Concat& concat, const Step& step);
+void run(const op::Arithmetic& arithmetic, const Step& step);
+void run(const op::Activate& activate, const Step& step);
+void run(const op::Norm& norm, const Step& step);
+void run(const op::Route& route, const Step& step);
+void run(const op::Mix& mix, const Step& step);
+void run(const op::RopeAngles& angles, const Step& step);
+void run(const op::Rope& rope, const Step& step);
+// sequence_operations.cpp
+void run(const op::Positions& positions, const Step& step);
+void run(const op::NormOverTime& norm, const Step& step);
+void run(const op::CausalConv& conv, const Step& step);
+void run(const op::DeltaRule& rule, const Step& step);
+void run(const op::SelectOutputs& select, const Step& step);
+void run(const op::Pool& pool, const Step& step);
+
+}  // namespace inferrel::cpu
