@@ -1,0 +1,50 @@
+#include "architectures/core/definition.h"
+
+#include "base/error.h"
+#include "graph/passes.h"
+
+namespace inferrel {
+namespace {
+
+void define(Definition& model, const DefinitionOptions& options, const ArchitectureRegistry& registry) {
+  const ArchitectureRegistry::Record& record = registry.find(model.checkpoint);
+  const std::unique_ptr<Architecture> architecture = record.create();
+  model.architecture = record.name;
+  model.capabilities = record.capabilities;
+
+  Contract contract{model.checkpoint, record.name, options.quantization};
+  std::optional<FolderView> folder;
+  if (model.checkpoint.naming == Naming::hugging_face) {
+    FolderView& view = folder.emplace(model.checkpoint, record.name);
+    architecture->map_folder(view);
+    model.checkpoint = view.checkpoint();
+    contract.stored_name = [&view](std::string name) { return view.stored_name(std::move(name)); };
+  }
+  if (options.pooling) model.checkpoint.metadata.set(model.key("pooling_type"), static_cast<int64_t>(*options.pooling));
+
+  const Scope root(contract);
+  // Ollama keeps a model's vision and audio towers, their projectors and its draft head in the same file.
+  for (const char* tower : {"v", "a", "mm", "mtp"}) root[tower].skip();
+  GraphBuilder builder;
+  architecture->build(builder, root);
+  contract.close();
+  model.network = std::move(builder.network());
+  for (auto& [entry, graph] : model.network.graphs) optimize(graph);
+}
+
+}  // namespace
+
+std::string Definition::key(std::string_view setting) const { return str("{}.{}", architecture, setting); }
+
+Definition define_model(Checkpoint checkpoint, const DefinitionOptions& options, const ArchitectureRegistry& registry) {
+  const std::string path = checkpoint.path.string();
+  Definition model{{}, {}, std::move(checkpoint), {}};
+  try {
+    define(model, options, registry);
+  } catch (const Error& error) {
+    fail("{}: {}", path, error.what());
+  }
+  return model;
+}
+
+}  // namespace inferrel

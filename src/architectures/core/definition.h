@@ -1,0 +1,26 @@
+#pragma once
+
+#include "architectures/core/registry.h"
+
+namespace inferrel {
+
+struct DefinitionOptions {
+  std::optional<Quantization> quantization{};
+  std::optional<Pooling> pooling{};  ///< In place of the model's own.
+};
+
+/// A checkpoint understood: checked against its architecture and turned into graphs. No large weight is read yet.
+struct Definition {
+  std::string architecture;
+  Capabilities capabilities;
+  Checkpoint checkpoint;  ///< In GGUF's vocabulary.
+  Network network;
+
+  /// The GGUF key of one of the architecture's settings.
+  std::string key(std::string_view setting) const;
+};
+
+Definition define_model(Checkpoint checkpoint, const DefinitionOptions& options = {},
+                        const ArchitectureRegistry& registry = ArchitectureRegistry::global());
+
+}  // namespace inferrel

@@ -1,0 +1,136 @@
+#include "architectures/core/folder_view.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace inferrel {
+namespace {
+
+constexpr size_t kNowhere = std::string_view::npos;
+
+std::string_view unanchored(std::string_view module) { return module.substr(module.starts_with('^') ? 1 : 0); }
+
+size_t find_module(std::string_view name, std::string_view module) {
+  if (module.empty()) return 0;
+  const std::string_view text = unanchored(module);
+  for (size_t at = name.find(text); at != kNowhere; at = name.find(text, at + 1)) {
+    const size_t end = at + text.size();
+    const bool starts_part = at == 0 || (name[at - 1] == '.' && text.size() == module.size());
+    if (starts_part && (end == name.size() || name[end] == '.')) return at;
+  }
+  return kNowhere;
+}
+
+bool holds_any(std::string_view name, FolderView::Modules modules) {
+  return std::ranges::any_of(modules, [&](std::string_view module) { return find_module(name, module) != kNowhere; });
+}
+
+/// An empty replacement takes a dot with it.
+std::string replaced(std::string name, std::string_view from, std::string_view to) {
+  const size_t at = find_module(name, from);
+  if (at != kNowhere) name.replace(at, unanchored(from).size() + (to.empty() ? 1 : 0), to);
+  return name;
+}
+
+}  // namespace
+
+FolderView::FolderView(const Checkpoint& folder, std::string architecture)
+    : architecture_(std::move(architecture)),
+      config_(folder.metadata),
+      view_{folder.path, Naming::gguf, {}, folder.tensors, folder.folder} {
+  constexpr std::string_view kNested = "text_config.";
+  for (const auto& [key, value] : folder.metadata.entries()) {
+    if (key.starts_with(kNested)) config_.set(key.substr(kNested.size()), value);
+  }
+  // The wrapper owns the head, so its word on tying counts too.
+  if (folder.metadata.flag("tie_word_embeddings", false)) config_.set("tie_word_embeddings", true);
+  set("general.architecture", architecture_);
+}
+
+void FolderView::assume(std::initializer_list<std::pair<std::string_view, Metadata::Value>> defaults) {
+  for (const auto& [key, value] : defaults) {
+    if (!config_.contains(key)) config_.set(std::string(key), value);
+  }
+}
+
+void FolderView::alias(Pairs names) {
+  for (const auto& [usual, own] : names) {
+    if (const Metadata::Value* value = config_.find(own)) config_.set(std::string(usual), *value);
+  }
+}
+
+void FolderView::require(std::string_view key, const Metadata::Value& value) const {
+  if (const Metadata::Value* found = config_.find(key); found && *found != value) {
+    fail("the setting {} = {} is not supported by the {} architecture; use a model with {}", key, to_string(*found),
+         architecture_, to_string(value));
+  }
+}
+
+void FolderView::set(std::string_view key, Metadata::Value value) {
+  const bool absolute = key.starts_with("general.") || key.starts_with("inferrel.");
+  view_.metadata.set(absolute ? std::string(key) : str("{}.{}", architecture_, key), std::move(value));
+}
+
+void FolderView::copy(Pairs keys) {
+  for (const auto& [key, setting] : keys) {
+    if (const Metadata::Value* value = config_.find(setting)) set(key, *value);
+  }
+}
+
+void FolderView::rename(Pairs modules, std::string_view within) {
+  for (const auto& [from, to] : modules) {
+    std::vector<std::string> names;
+    for (const auto& [name, tensor] : view_.tensors) {
+      if (find_module(name, from) != kNowhere && find_module(name, within) != kNowhere) names.push_back(name);
+    }
+    if (!names.empty()) applied_.push_back({std::string(from), std::string(to), std::string(within)});
+    for (const std::string& name : names) {
+      auto entry = view_.tensors.extract(name);
+      entry.key() = replaced(name, from, to);
+      const auto result = view_.tensors.insert(std::move(entry));
+      if (!result.inserted) {
+        fail("tensors {} and {} are the same weight; keep one", result.position->second.origin,
+             result.node.mapped().origin);
+      }
+    }
+  }
+}
+
+void FolderView::drop(Modules modules) {
+  std::erase_if(view_.tensors, [&](const auto& entry) { return holds_any(entry.first, modules); });
+}
+
+void FolderView::transform(Modules modules, const std::function<Tensor(const Tensor&)>& function) {
+  for (auto& [name, tensor] : view_.tensors) {
+    if (holds_any(name, modules)) tensor = function(tensor);
+  }
+}
+
+void FolderView::expect_biases(Modules modules, bool expected) const {
+  for (const auto& [name, tensor] : view_.tensors) {
+    if (!name.ends_with(".weight") || !holds_any(name, modules)) continue;
+    if (view_.tensors.contains(replaced(name, "weight", "bias")) == expected) continue;
+    fail("tensor {} is {}; check that the weights and config.json come from one model",
+         replaced(tensor.origin, "weight", "bias"), expected ? "missing" : "not called for by the settings");
+  }
+}
+
+std::string FolderView::stored_name(std::string name) const {
+  std::for_each(applied_.rbegin(), applied_.rend(), [&](const Rename& rename) {
+    if (rename.to.empty()) {
+      // A prefix was removed. The head stands outside the body that it named.
+      if (!name.starts_with("output.") && !name.starts_with("lm_head."))
+        name = str("{}.{}", unanchored(rename.from), name);
+    } else if (find_module(name, rename.within) != kNowhere) {
+      name = replaced(name, rename.to, unanchored(rename.from));
+    }
+  });
+  return name;
+}
+
+Tensor plus_one(const Tensor& tensor) {
+  return map_values(tensor, [](float value) { return value + 1; });
+}
+
+}  // namespace inferrel

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+#include "graph/scope.h"
+
+namespace inferrel {
+
+/// Turns a Hugging Face checkpoint into the GGUF that a converter would write, without reading a weight.
+///
+/// A `module` is a run of whole parts of a tensor's name, anywhere in it: "self_attn.q_proj" is in
+/// "layers.0.self_attn.q_proj.weight". With a leading "^" it must start the name.
+class FolderView {
+ public:
+  using Modules = std::initializer_list<std::string_view>;
+  using Pairs = std::initializer_list<std::pair<std::string_view, std::string_view>>;
+
+  FolderView(const Checkpoint& folder, std::string architecture);
+
+  /// The folder's settings. Those of a multimodal model's `text_config` stand at the top.
+  const Metadata& config() const { return config_; }
+  int64_t size(std::string_view key) const { return checked_size(key, config_.integer(key)); }
+  /// Supplies the class's default for a setting that config.json leaves out.
+  void assume(std::initializer_list<std::pair<std::string_view, Metadata::Value>> defaults);
+  /// Lets the second setting of each pair stand for the first.
+  void alias(Pairs names);
+  /// Refuses a model that sets `key` to anything else.
+  void require(std::string_view key, const Metadata::Value& value) const;
+
+  /// Sets a GGUF key. The architecture's name goes before it unless it starts with "general." or "inferrel.".
+  void set(std::string_view key, Metadata::Value value);
+  /// Sets the GGUF key of each pair from the setting after it, if the folder has that.
+  void copy(Pairs keys);
+
+  /// Replaces the first module of each pair by the second, in the tensors that hold the module `within`.
+  void rename(Pairs modules, std::string_view within = {});
+  /// Declares tensors unused on purpose.
+  void drop(Modules modules);
+  void transform(Modules modules, const std::function<Tensor(const Tensor&)>& function);
+  /// Refuses a model in which those of these modules that have a weight lack, or have, a bias.
+  void expect_biases(Modules modules, bool expected) const;
+  Checkpoint::Tensors& tensors() { return view_.tensors; }
+
+  /// A tensor's name before the renames.
+  std::string stored_name(std::string name) const;
+  const Checkpoint& checkpoint() const { return view_; }
+
+ private:
+  std::string architecture_;
+  Metadata config_;
+  Checkpoint view_;
+  struct Rename {
+    std::string from, to, within;
+  };
+  std::vector<Rename> applied_;
+};
+
+/// The settings and names that most of `transformers` shares. An architecture does its own renames first.
+void map_standard(FolderView& folder);
+
+/// RoPE's settings, from the keys under `prefix`, such as "rope_parameters.".
+void map_rope(FolderView& folder, const std::string& prefix);
+
+/// Reorders queries and keys from RopePairs::halves to RopePairs::neighbours.
+void pair_rope_neighbours(FolderView& folder);
+
+/// For norms that store their weight less one.
+Tensor plus_one(const Tensor& tensor);
+
+}  // namespace inferrel

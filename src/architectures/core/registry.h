@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "architectures/core/architecture.h"
+
+namespace inferrel {
+
+struct ArchitectureNames {
+  std::string name;               ///< GGUF's `general.architecture`.
+  std::vector<std::string> hf{};  ///< Classes in the `architectures` of config.json.
+};
+
+class ArchitectureRegistry {
+ public:
+  struct Record : ArchitectureNames {
+    Capabilities capabilities;
+    std::unique_ptr<Architecture> (*create)();
+  };
+
+  /// The one that REGISTER_ARCHITECTURE fills, before main.
+  static ArchitectureRegistry& global();
+
+  /// Fails if one of the names is taken, and then adds nothing.
+  void add(Record record);
+
+  template <class Class>
+  void add(ArchitectureNames names) {
+    add({std::move(names), Class::kCapabilities,
+         []() -> std::unique_ptr<Architecture> { return std::make_unique<Class>(); }});
+  }
+
+  /// The architecture that a checkpoint names. Fails if there is none.
+  const Record& find(const Checkpoint& checkpoint) const;
+
+  const std::map<std::string, Record>& records() const { return records_; }
+
+ private:
+  const Record* find_class(const std::string& hf) const;
+
+  std::map<std::string, Record> records_;
+};
+
+}  // namespace inferrel
+
+/// REGISTER_ARCHITECTURE(Qwen3, {.name = "qwen3", .hf = {"Qwen3ForCausalLM"}});
+#define REGISTER_ARCHITECTURE(Class, ...)                 \
+  [[maybe_unused]] static const bool Class##_registered = \
+      (::inferrel::ArchitectureRegistry::global().add<Class>(__VA_ARGS__), true)

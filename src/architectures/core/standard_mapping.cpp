@@ -1,0 +1,241 @@
+// What most Hugging Face folders have in common, in GGUF's words.
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "architectures/core/folder_view.h"
+#include "base/error.h"
+#include "layers/rope.h"
+
+namespace inferrel {
+namespace {
+
+int64_t head_width(const FolderView& folder) {
+  const int64_t shared_out = folder.size("hidden_size") / folder.size("num_attention_heads");
+  return checked_size("head_dim", folder.config().integer("head_dim", shared_out));
+}
+
+/// Llama 3 slows its long waves and leaves its short ones. GGUF stores the outcome, a divisor for each frequency.
+Tensor llama3_divisors(const Metadata& config, const std::string& prefix, Floats frequencies) {
+  const double factor = config.number(prefix + "factor");
+  const double low = config.number(prefix + "low_freq_factor");
+  const double high = config.number(prefix + "high_freq_factor");
+  const double context = config.number(prefix + "original_max_position_embeddings");
+  for (float& value : frequencies) {
+    const double turns = context * value / (2 * std::numbers::pi);
+    const double kept = turns >= high ? 1 : turns <= low ? 0 : (turns - low) / (high - low);
+    value = static_cast<float>(1 / (kept + (1 - kept) / factor));
+  }
+  const int64_t count = std::ssize(frequencies);
+  return make_tensor({count}, std::move(frequencies));
+}
+
+void map_yarn(FolderView& folder, const std::string& prefix) {
+  const Metadata& config = folder.config();
+  folder.copy({{"rope.scaling.original_context_length", "max_position_embeddings"},
+               {"rope.scaling.original_context_length", prefix + "original_max_position_embeddings"},
+               {"rope.scaling.yarn_beta_fast", prefix + "beta_fast"},
+               {"rope.scaling.yarn_beta_slow", prefix + "beta_slow"},
+               {"inferrel.rope.scaling.yarn_truncate", prefix + "truncate"}});
+  const double log_factor = std::max(0.0, std::log(config.number(prefix + "factor")));
+  const double mscale = config.number(prefix + "mscale", 0);
+  const double mscale_all = config.number(prefix + "mscale_all_dim", 0);
+  if (mscale != 0 && mscale_all != 0) {
+    folder.set("rope.scaling.yarn_attn_factor", (1 + 0.1 * mscale * log_factor) / (1 + 0.1 * mscale_all * log_factor));
+  }
+  folder.copy({{"rope.scaling.yarn_attn_factor", prefix + "attention_factor"}});
+}
+
+/// For each layer, whether `layer_types` gives it this type.
+Metadata::Integers layers_of_type(const Metadata& config, std::string_view type) {
+  Metadata::Integers marks;
+  for (const std::string& each : config.strings("layer_types")) {
+    if (each != "full_attention" && each != "sliding_attention" && each != "linear_attention") {
+      fail("layers of type \"{}\" are not supported; this variant of the model cannot be run", each);
+    }
+    marks.push_back(each == type);
+  }
+  return marks;
+}
+
+void map_layer_types(FolderView& folder) {
+  const Metadata& config = folder.config();
+  if (config.flag("use_sliding_window", true)) {
+    folder.copy({{"attention.sliding_window", "sliding_window"},
+                 {"attention.sliding_window_pattern", "sliding_window_pattern"}});
+  }
+  if (config.contains("layer_types")) {
+    folder.set("attention.sliding_window_pattern", layers_of_type(config, "sliding_attention"));
+    folder.set("attention.recurrent_layers", layers_of_type(config, "linear_attention"));
+  }
+}
+
+/// Folders hold a tensor for each expert, `experts.N.up_proj.weight`, or the stacks that GGUF wants.
+void stack_experts(Checkpoint::Tensors& tensors) {
+  constexpr std::string_view kFirst = ".experts.0.";
+  std::vector<std::pair<std::string, std::string>> groups;
+  for (const auto& [name, tensor] : tensors) {
+    if (const size_t at = name.find(kFirst); at != std::string::npos && name.ends_with(".weight")) {
+      groups.emplace_back(name.substr(0, at), name.substr(at + kFirst.size()));
+    }
+  }
+  for (const auto& [block, leaf] : groups) {
+    std::vector<Tensor> parts;
+    while (auto entry = tensors.extract(str("{}.experts.{}.{}", block, parts.size(), leaf))) {
+      parts.push_back(std::move(entry.mapped()));
+    }
+    tensors[str("{}.experts.{}", block, leaf.substr(0, leaf.rfind('.')))] = stack(std::move(parts));
+  }
+}
+
+/// As `transformers` reads generation_config.json: greedy unless it asks for sampling.
+void map_generation(FolderView& folder) {
+  const Metadata& config = folder.config();
+  const auto next = config.entries().lower_bound("generation_config.");
+  if (config.flag("generation_config.do_sample", false)) {
+    folder.set("general.sampling.temp", config.number("generation_config.temperature", 1));
+    folder.set("general.sampling.top_k", config.integer("generation_config.top_k", 50));
+    folder.set("general.sampling.top_p", config.number("generation_config.top_p", 1));
+    folder.set("general.sampling.min_p", config.number("generation_config.min_p", 0));
+  } else if (next != config.entries().end() && next->first.starts_with("generation_config.")) {
+    folder.set("general.sampling.temp", 0.0);
+  }
+  if (config.contains("generation_config.repetition_penalty")) {
+    folder.set("general.sampling.penalty_repeat", config.number("generation_config.repetition_penalty"));
+    folder.set("general.sampling.penalty_last_n", int64_t{-1});
+  }
+  folder.copy({{"inferrel.end_tokens", "eos_token_id"}, {"inferrel.end_tokens", "generation_config.eos_token_id"}});
+}
+
+Pooling pooling_of(const Metadata& config, const std::string& prefix) {
+  Metadata::Strings modes = config.strings(prefix + "pooling_mode");
+  const std::string flags = prefix + "pooling_mode_";
+  for (const auto& [key, value] : config.entries()) {
+    if (key.starts_with(flags) && config.flag(key)) modes.push_back(key.substr(flags.size()));
+  }
+  if (modes.size() == 1) {
+    if (modes[0] == "mean" || modes[0] == "mean_tokens") return Pooling::mean;
+    if (modes[0] == "cls" || modes[0] == "cls_token") return Pooling::cls;
+    if (modes[0] == "lasttoken") return Pooling::last;
+  }
+  fail("pooling by {} is not supported; use a model with mean, CLS or last-token pooling",
+       to_string(Metadata::Value(modes)));
+}
+
+/// The module list of sentence-transformers.
+void map_modules(FolderView& folder) {
+  const Metadata& config = folder.config();
+  for (int index = 0; config.contains(str("modules.{}.type", index)); ++index) {
+    const std::string type = config.string(str("modules.{}.type", index));
+    if (type.ends_with(".Pooling")) {
+      folder.set("pooling_type", static_cast<int64_t>(pooling_of(config, str("modules.{}.config.", index))));
+    } else if (!type.ends_with(".Transformer") && !type.ends_with(".Normalize")) {
+      fail("the module {} in modules.json is not supported; use a model without it", type);
+    }
+  }
+}
+
+}  // namespace
+
+void map_rope(FolderView& folder, const std::string& prefix) {
+  const Metadata& config = folder.config();
+  folder.alias({{"rope_theta", prefix + "rope_theta"}, {"partial_rotary_factor", prefix + "partial_rotary_factor"}});
+  folder.copy({{"rope.freq_base", "rope_theta"}});
+  if (config.contains("partial_rotary_factor")) {
+    const double share = std::clamp(config.number("partial_rotary_factor"), 0.0, 1.0);
+    folder.set("rope.dimension_count", std::floor(static_cast<double>(head_width(folder)) * share));
+  }
+  const std::string type = config.string(prefix + "rope_type", config.string(prefix + "type", "default"));
+  if (type == "llama3") {
+    const Floats frequencies = rope_frequencies(config.number("rope_theta", 10000), head_width(folder));
+    folder.tensors()["rope_freqs.weight"] = llama3_divisors(config, prefix, frequencies);
+  } else if (type == "linear" || type == "yarn") {
+    folder.set("rope.scaling.type", type);
+    folder.set("rope.scaling.factor", config.number(prefix + "factor"));
+    if (type == "yarn") map_yarn(folder, prefix);
+  } else if (type != "default") {
+    fail("RoPE scaling of type \"{}\" is not supported; use a model without it", type);
+  }
+}
+
+void pair_rope_neighbours(FolderView& folder) {
+  const int64_t width = head_width(folder);
+  const auto source = [width](int64_t row) { return row - row % width + row % width / 2 + row % 2 * (width / 2); };
+  folder.transform({"attn_q", "attn_k"}, [&](const Tensor& tensor) {
+    // A tensor of another shape is left for the contract to report.
+    if (tensor.shape.empty() || tensor.shape[0] % width != 0 || width % 2 != 0) return tensor;
+    return tensor.shape.size() == 1 ? map_columns(tensor, tensor.width(), source)
+                                    : map_rows(tensor, tensor.shape, source);
+  });
+}
+
+void map_standard(FolderView& folder) {
+  const Metadata& config = folder.config();
+  for (const auto& [key, value] : config.entries()) {
+    if (!key.starts_with("quantization_config.")) continue;
+    fail("this folder was quantized with {}, which is not supported; use the original model with -q, or a GGUF file",
+         config.string("quantization_config.quant_method", "another tool"));
+  }
+  for (const char* key : {"hidden_size", "num_hidden_layers", "num_attention_heads"}) folder.size(key);
+  folder.copy({{"vocab_size", "vocab_size"},
+               {"context_length", "max_position_embeddings"},
+               {"embedding_length", "hidden_size"},
+               {"block_count", "num_hidden_layers"},
+               {"feed_forward_length", "intermediate_size"},
+               {"attention.head_count", "num_attention_heads"},
+               {"attention.head_count_kv", "num_key_value_heads"},
+               {"attention.key_length", "head_dim"},
+               {"attention.value_length", "head_dim"},
+               {"attention.layer_norm_rms_epsilon", "rms_norm_eps"},
+               {"attention.layer_norm_epsilon", "layer_norm_eps"},
+               {"expert_count", "num_experts"},
+               {"expert_count", "num_local_experts"},
+               {"expert_used_count", "num_experts_per_tok"},
+               {"expert_feed_forward_length", "moe_intermediate_size"},
+               {"expert_weights_norm", "norm_topk_prob"},
+               {"inferrel.activation", "hidden_act"}});
+  // `transformers` 5 saves the second form; published folders mostly have the first.
+  for (const char* prefix : {"rope_scaling.", "rope_parameters."}) map_rope(folder, prefix);
+  map_layer_types(folder);
+  map_generation(folder);
+  map_modules(folder);
+
+  folder.drop({"rotary_emb.inv_freq", "position_ids"});
+  stack_experts(folder.tensors());
+  folder.rename({{"^model", ""},
+                 {"^language_model", ""},
+                 {"^model", ""},
+                 {"^layers", "blk"},
+                 {"^embed_tokens", "token_embd"},
+                 {"^norm", "output_norm"},
+                 {"^lm_head", "output"},
+                 {"input_layernorm", "attn_norm"},
+                 {"self_attn.q_proj", "attn_q"},
+                 {"self_attn.k_proj", "attn_k"},
+                 {"self_attn.v_proj", "attn_v"},
+                 {"self_attn.o_proj", "attn_output"},
+                 {"self_attn.q_norm", "attn_q_norm"},
+                 {"self_attn.k_norm", "attn_k_norm"},
+                 {"post_attention_layernorm", "ffn_norm"},
+                 {"mlp.gate_proj", "ffn_gate"},
+                 {"mlp.up_proj", "ffn_up"},
+                 {"mlp.down_proj", "ffn_down"},
+                 {"mlp.gate", "ffn_gate_inp"},
+                 {"mlp.experts.gate_up_proj", "ffn_gate_up_exps.weight"},
+                 {"mlp.experts.gate_proj", "ffn_gate_exps.weight"},
+                 {"mlp.experts.up_proj", "ffn_up_exps.weight"},
+                 {"mlp.experts.down_proj", "ffn_down_exps.weight"}});
+
+  if (config.contains("attention_bias")) {
+    folder.expect_biases({"attn_q", "attn_k", "attn_v", "attn_output"}, config.flag("attention_bias"));
+  }
+  if (config.contains("mlp_bias")) folder.expect_biases({"ffn_gate", "ffn_up", "ffn_down"}, config.flag("mlp_bias"));
+  if (!config.flag("tie_word_embeddings", true) && !folder.tensors().contains("output.weight")) {
+    fail(
+        "tensor lm_head.weight is missing, and config.json does not tie it to the embedding; get a complete copy of "
+        "the model");
+  }
+}
+
+}  // namespace inferrel

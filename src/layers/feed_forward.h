@@ -1,0 +1,22 @@
+#pragma once
+
+#include "graph/builder.h"
+#include "graph/scope.h"
+
+namespace inferrel {
+
+// Each takes the architecture's usual activation, which the model's `activation` setting overrides.
+
+/// The activation that the model's settings name, as Hugging Face spells it.
+Activation activation(const Scope& scope, Activation usual, std::string_view key = "activation");
+
+/// down(activation(up(x)))
+Value mlp(const Scope& layer, Value x, Activation usual);
+
+/// down(activation(gate(x)) * up(x))
+Value gated_mlp(const Scope& layer, Value x, Activation usual);
+
+/// A gated MLP for each expert, of which a softmax router picks a few for each token.
+Value experts(const Scope& layer, Value x, Activation usual);
+
+}  // namespace inferrel

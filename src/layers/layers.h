@@ -1,0 +1,11 @@
+#pragma once
+
+// Everything that an architecture builds with.
+
+#include "layers/attention.h"
+#include "layers/blocks.h"
+#include "layers/feed_forward.h"
+#include "layers/linear.h"
+#include "layers/norms.h"
+#include "layers/pooling.h"
+#include "layers/rope.h"

@@ -1,0 +1,62 @@
+#include "layers/linear.h"
+
+#include "base/error.h"
+
+namespace inferrel {
+namespace {
+
+Shape embedding_shape(const Scope& model) {
+  return {model.size("vocab_size", model["token_embd"].first_extent()), model.size("embedding_length")};
+}
+
+}  // namespace
+
+Value linear(const Scope& scope, Value x, int64_t width) {
+  return product(x, {scope.matrix({width, x.width()}), scope.bias({width})});
+}
+
+Value conv1d(const Scope& scope, Value x, int64_t width, Window window, int64_t groups) {
+  if (x.width() % groups != 0 || width % groups != 0) {
+    fail("{} cannot be split into {} groups; check the model's configuration", scope.name(), groups);
+  }
+  const int64_t inputs = x.width() / groups;
+  const int64_t outputs = width / groups;
+  Matrix weight = scope.exact_matrix({width, inputs, window.size});
+  // The product takes a window tap by tap, whereas the weight lists each input's taps together.
+  weight.tensor = map_columns(reshape(weight.tensor, {width, inputs * window.size}), inputs * window.size,
+                              [=](int64_t column) { return column % inputs * window.size + column / inputs; });
+  const Floats bias = scope.bias({width});
+  std::vector<Value> results;
+  for (int64_t group = 0; group < groups; ++group) {
+    op::Linear::Part part{rows_of(weight, group * outputs, outputs)};
+    if (!bias.empty()) part.bias.assign(bias.begin() + group * outputs, bias.begin() + (group + 1) * outputs);
+    results.push_back(convolve(slice(x, group * inputs, inputs), std::move(part), window));
+  }
+  return concat(results);
+}
+
+Matrix rows_of(const Matrix& matrix, int64_t first, int64_t count) {
+  Shape shape = matrix.tensor.shape;
+  shape[shape.size() - 2] = count;
+  return {str("{}[{}:{}]", matrix.name, first, first + count),
+          map_rows(matrix.tensor, shape,
+                   [=, all = matrix.outputs()](int64_t row) { return row / count * all + first + row % count; })};
+}
+
+Value token_embedding(const Scope& model, Value tokens) {
+  return embed(model["token_embd"].matrix(embedding_shape(model)), tokens);
+}
+
+Value position_embedding(const Scope& model, Value tokens) {
+  const Shape shape{model.size("context_length"), model.size("embedding_length")};
+  return embed(model["position_embd"].exact_matrix(shape), positions(tokens));
+}
+
+Value output_head(const Scope& model, Value x) {
+  const Shape shape = embedding_shape(model);
+  const Scope output = model["output"];
+  return product(x, {(output.has() ? output : model["token_embd"]).matrix(shape),
+                     output.has("bias") ? output.bias({shape[0]}) : Floats{}});
+}
+
+}  // namespace inferrel

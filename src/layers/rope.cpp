@@ -1,0 +1,68 @@
+#include "layers/rope.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "base/error.h"
+
+namespace inferrel {
+namespace {
+
+/// Leaves the pairs that turn many times within the original context, slows those that turn less than once, and blends
+/// between them.
+void apply_yarn(const Scope& layer, double base, double factor, op::RopeAngles& angles) {
+  const auto pairs = static_cast<double>(angles.frequencies.size());
+  const auto context = static_cast<double>(layer.size("rope.scaling.original_context_length"));
+  const auto pair_turning = [&](double turns) {
+    return pairs * std::log(context / (turns * 2 * std::numbers::pi)) / std::log(base);
+  };
+  double low = pair_turning(layer.number("rope.scaling.yarn_beta_fast", 32));
+  double high = pair_turning(layer.number("rope.scaling.yarn_beta_slow", 1));
+  if (layer.flag("rope.scaling.yarn_truncate", true)) {
+    low = std::floor(low);
+    high = std::ceil(high);
+  }
+  low = std::max(low, 0.0);
+  high = std::min(high, 2 * pairs - 1);
+  for (double pair = 0; float& frequency : angles.frequencies) {
+    const double slowed = std::clamp((pair++ - low) / std::max(high - low, 1e-3), 0.0, 1.0);
+    frequency = static_cast<float>(frequency * (1 - slowed + slowed / factor));
+  }
+  const double magnitude = factor > 1 ? 1 + 0.1 * std::log(factor) : 1;
+  angles.magnitude *= static_cast<float>(layer.number("rope.scaling.yarn_attn_factor", magnitude));
+}
+
+}  // namespace
+
+Floats rope_frequencies(double base, int64_t width) {
+  Floats frequencies(width / 2);
+  // In F32 at each step, as in training: far positions magnify the last bit.
+  for (float pair = 0; float& frequency : frequencies) {
+    frequency = 1 / std::pow(static_cast<float>(base), 2 * pair++ / static_cast<float>(width));
+  }
+  return frequencies;
+}
+
+op::RopeAngles rope_angles(const Scope& layer, int64_t head_width) {
+  const double base = layer.number("rope.freq_base", 10000);
+  op::RopeAngles angles{rope_frequencies(base, layer.size("rope.dimension_count", head_width)),
+                        static_cast<float>(layer.number("rope.scaling.attn_factor", 1))};
+  if (const Scope divisors = layer.root()["rope_freqs"]; divisors.has()) {
+    std::ranges::transform(angles.frequencies, divisors.floats({std::ssize(angles.frequencies)}),
+                           angles.frequencies.begin(), std::divides());
+  }
+  const std::string scaling = layer.string("rope.scaling.type", "linear");
+  const double factor = layer.number("rope.scaling.factor", layer.number("rope.scale_linear", 0));
+  if (scaling == "none" || factor == 0) return angles;
+  if (scaling == "linear") {
+    for (float& frequency : angles.frequencies) frequency /= static_cast<float>(factor);
+  } else if (scaling == "yarn" && !layer.has_setting("rope.scaling.yarn_log_multiplier")) {
+    apply_yarn(layer, base, factor, angles);
+  } else {
+    fail("this form of RoPE scaling ({}) is not supported; use a model without it", scaling);
+  }
+  return angles;
+}
+
+}  // namespace inferrel
