@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "architectures/core/definition.h"
+#include "engine/sampler.h"
+#include "graph/device.h"
+#include "text/tokenizer.h"
+
+namespace inferrel {
+
+/// A model with its weights on a device. It is immutable, so any number of contexts and threads may share it.
+class Model {
+ public:
+  Model(Definition definition, std::shared_ptr<Device> device, Precision precision = Precision::automatic);
+
+  const Definition& definition() const { return definition_; }
+  const Network& network() const { return definition_.network; }
+  const Capabilities& capabilities() const { return definition_.capabilities; }
+  Device& device() const { return *device_; }
+  const Program& program() const { return *program_; }
+
+  /// Read when first needed, so that a model without one still takes token ids.
+  const Tokenizer& tokenizer() const;
+  /// Fails unless every id is in the vocabulary.
+  void check_tokens(std::span<const Token> tokens) const;
+
+  /// The context that the model was trained for.
+  int64_t context_length() const;
+  bool has_encoder() const { return network().graphs.contains(Entry::encode); }
+  /// The token that an encoder-decoder's answer starts from.
+  Token decoder_start() const;
+  /// Those that end a text or a turn, by the model's settings and by its tokenizer's.
+  std::vector<Token> end_tokens() const;
+  /// What the model's publisher recommends, with the usual values for the rest.
+  SamplingOptions default_sampling() const;
+  int64_t sample_rate() const;
+
+ private:
+  const Metadata& metadata() const { return definition_.checkpoint.metadata; }
+
+  Definition definition_;
+  std::shared_ptr<Device> device_;
+  std::unique_ptr<Program> program_;
+  mutable std::mutex tokenizer_mutex_;
+  mutable std::optional<Tokenizer> tokenizer_;
+};
+
+/// Fails unless the model has a capability, saying what it can do instead.
+void require(const Definition& model, bool Capabilities::* capability);
+
+}  // namespace inferrel
