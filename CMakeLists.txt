@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 3.24)
 project(inferrel VERSION 0.1.0 LANGUAGES CXX)
 
 option(INFERREL_BOOTSTRAP "Install the libraries into .deps; turn off to use your own" ON)
@@ -16,9 +16,30 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include(cmake/Dependencies.cmake)
 include(cmake/Rooms.cmake)
 
-inferrel_room(base PUBLIC fmt::fmt Threads::Threads)
+inferrel_room(base PUBLIC fmt::fmt Threads::Threads PRIVATE hwy::hwy)
 inferrel_room(loading PUBLIC room_base PRIVATE nlohmann_json::nlohmann_json httplib::httplib)
 inferrel_room(text PUBLIC room_loading nlohmann_json::nlohmann_json PRIVATE c::pcre2-8 c::utf8proc)
+inferrel_room(graph PUBLIC room_loading)
+inferrel_room(layers PUBLIC room_graph)
+inferrel_room(architectures PUBLIC room_layers)
+inferrel_room(backends PUBLIC room_graph PRIVATE hwy::hwy)
+inferrel_room(audio PUBLIC room_base PRIVATE c::sndfile c::soxr)
+inferrel_room(memory PUBLIC room_graph)
+# Nothing refers to an architecture's file, so the linker must be told to keep it.
+inferrel_room(engine PUBLIC room_text room_audio room_backends room_memory room_layers
+              "$<LINK_LIBRARY:WHOLE_ARCHIVE,room_architectures>")
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+add_executable(inferrel ${cli_sources})
+target_link_libraries(inferrel PRIVATE room_engine CLI11::CLI11 c::edit)
+# The parser runs once, and optimising its templates would take longer than any other file.
+set_source_files_properties(src/cli/main.cpp PROPERTIES
+  COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS INFERREL_VERSION="${PROJECT_VERSION}")
+
+# Each instruction set multiplies the kernels' build time, so keep those that differ in what matters: AVX-512 with
+# VNNI, AVX2, NEON with dot products, and the processor family's baseline.
+target_compile_definitions(room_backends PRIVATE
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX3_DL|HWY_AVX2|HWY_SSE2|HWY_NEON_BF16|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR))")
 
 if(INFERREL_TESTS)
   enable_testing()

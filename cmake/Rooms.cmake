@@ -1,7 +1,7 @@
 add_compile_options(-Wall -Wextra -Wshadow -Wpedantic $<$<BOOL:${INFERREL_WERROR}>:-Werror>)
 # A contracted multiply-add rounds differently, and the compiler contracts by context: the bits would vary by batch.
 add_compile_options(-ffp-contract=off -fno-math-errno)
-# Only the kernels gain from -O3, and it doubles the build time of the rest.
+# The kernels are unrolled by hand, so -O3 would only add build time.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 # Makes the static library room_NAME of every source file under src/NAME. Further arguments are its link libraries.

@@ -1,0 +1,56 @@
+#include "cli/console.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text_file.h"
+
+namespace inferrel::cli {
+namespace {
+
+std::string read_standard_input() {
+  std::string text;
+  std::string block(1 << 16, '\0');
+  while (const size_t count = std::fread(block.data(), 1, block.size(), stdin)) text.append(block, 0, count);
+  return without_byte_order_mark(std::move(text), "standard input");
+}
+
+}  // namespace
+
+bool input_is_terminal() { return isatty(STDIN_FILENO) != 0; }
+
+void print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    fail("cannot write the output: {}; check where it goes", last_system_error());
+  }
+}
+
+void note(std::string_view line) { fmt::print(stderr, "{}\n", line); }
+
+void Progress::show(std::string_view task, int64_t done, int64_t total) {
+  const bool in_place = isatty(STDERR_FILENO) != 0;
+  const int64_t percent = done == total ? 100 : 100 * done / std::max<int64_t>(total, 1);
+  const int64_t mark = in_place ? percent : percent / 10;
+  if (task == task_ && mark == shown_) return;
+  task_ = task;
+  shown_ = mark;
+  fmt::print(stderr, "{}{}: {}%{}", in_place ? "\r" : "", task, percent, in_place && done != total ? "" : "\n");
+}
+
+std::string read_document(const std::string& file) {
+  std::string text = file == "-" ? read_standard_input() : read_text_file(file);
+  if (text.ends_with('\n')) text.resize(text.size() - (text.ends_with("\r\n") ? 2 : 1));
+  return text;
+}
+
+std::optional<std::string> read_text(const TextArguments& arguments) {
+  if (!arguments.file.empty()) return read_document(arguments.file);
+  if (arguments.text || input_is_terminal()) return arguments.text;
+  return read_document("-");
+}
+
+}  // namespace inferrel::cli

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "cli/commands.h"
+
+namespace inferrel::cli {
+
+bool input_is_terminal();
+
+/// Writes a result to standard output at once. Fails if it cannot, as on a full disk.
+void print(std::string_view text);
+
+/// Writes a line to standard error.
+void note(std::string_view line);
+
+/// Shows progress on standard error: in place on a terminal, and otherwise as a line at each tenth.
+class Progress {
+ public:
+  void show(std::string_view task, int64_t done, int64_t total);
+
+ private:
+  std::string task_;
+  int64_t shown_ = -1;
+};
+
+/// A file's text as its author meant it: without a byte-order mark or the final line ending. "-" is standard input.
+std::string read_document(const std::string& file);
+
+/// The text that the arguments give, or else standard input's unless that is a terminal.
+std::optional<std::string> read_text(const TextArguments& arguments);
+
+}  // namespace inferrel::cli

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "cli/commands.h"
+#include "engine/context.h"
+
+namespace inferrel::cli {
+
+/// Finds the model, downloading it if need be. `refresh` asks the hub even if it is cached.
+std::filesystem::path locate(const CommonArguments& common, bool refresh = false);
+
+DefinitionOptions definition_options(const CommonArguments& common);
+
+/// Everything that can be checked before the weights are read.
+Definition open_definition(const CommonArguments& common, std::optional<Pooling> pooling = {});
+
+std::shared_ptr<const Model> load_model(const CommonArguments& common, Definition definition);
+
+std::unique_ptr<Context> open_context(const CommonArguments& common, const ContextArguments& arguments);
+
+}  // namespace inferrel::cli

@@ -1,0 +1,150 @@
+#include <charconv>
+#include <chrono>
+#include <random>
+
+#include "base/text_file.h"
+#include "cli/console.h"
+#include "cli/line_editor.h"
+#include "cli/open_model.h"
+#include "engine/text_request.h"
+
+namespace inferrel::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// "15043+1.5" or "15043-inf", as llama.cpp takes it.
+std::pair<Token, float> parse_logit_bias(const std::string& text) {
+  const char* const end = text.data() + text.size();
+  std::pair<Token, float> entry;
+  const auto [sign, failure] = std::from_chars(text.data(), end, entry.first);
+  if (failure == std::errc() && sign != end && (*sign == '+' || *sign == '-')) {
+    const auto rest = std::from_chars(sign + (*sign == '+' ? 1 : 0), end, entry.second);
+    if (rest.ec == std::errc() && rest.ptr == end) return entry;
+  }
+  fail("\"{}\" is no logit bias; write a token id, a sign and a number, as in 15043+1.5", text);
+}
+
+void apply_sampling(const SamplingArguments& given, const Model& model, Request& request) {
+  SamplingOptions& options = request.sampling;
+  const auto apply = [](const auto& value, auto& option) { option = value.value_or(option); };
+  apply(given.temperature, options.temperature);
+  apply(given.top_k, options.top_k);
+  apply(given.top_p, options.top_p);
+  apply(given.min_p, options.min_p);
+  apply(given.repeat_penalty, options.repeat_penalty);
+  apply(given.presence_penalty, options.presence_penalty);
+  apply(given.frequency_penalty, options.frequency_penalty);
+  apply(given.repeat_last_n, options.penalty_window);
+  options.seed = given.seed == -1 ? std::random_device()() : given.seed;
+  for (const auto& text : given.logit_bias) options.logit_bias.insert(parse_logit_bias(text));
+  for (const Token token : request.end_tokens) {
+    if (given.ignore_eos && token >= 0 && token < model.network().vocabulary) {
+      options.logit_bias[token] = -std::numeric_limits<float>::infinity();
+    }
+  }
+}
+
+std::optional<ChatTemplate> choose_template(const Model& model, const RunArguments& arguments) {
+  const Checkpoint& checkpoint = model.definition().checkpoint;
+  if (arguments.raw) return std::nullopt;
+  if (!arguments.template_file.empty()) return ChatTemplate::of(checkpoint, read_text_file(arguments.template_file));
+  std::optional<ChatTemplate> own = ChatTemplate::of(checkpoint);
+  if (!own && arguments.system)
+    fail("this model has no chat template to place a system message; drop --system, or give --chat-template-file");
+  return own;
+}
+
+/// Answers one prompt after another. With a chat template, each answer sees the turns before it.
+class Conversation {
+ public:
+  Conversation(Context& context, const RunArguments& arguments)
+      : context_(context), arguments_(arguments), template_(choose_template(context.model(), arguments)) {
+    clear();
+  }
+
+  void clear() {
+    messages_.clear();
+    if (arguments_.system) messages_.push_back({"system", *arguments_.system});
+  }
+
+  void answer(const std::string& prompt) {
+    std::vector<Message> messages = messages_;
+    messages.push_back({"user", prompt});
+    std::string reply;
+    TextOptions options{arguments_.stop, [&](std::string_view text) {
+                          print(text);
+                          reply += text;
+                        }};
+    const Model& model = context_.model();
+    Request request = template_ ? chat_request(model, *template_, messages, std::move(options))
+                                : completion_request(model, prompt, std::move(options));
+    apply_sampling(arguments_.sampling, model, request);
+    if (arguments_.max_tokens >= 0) request.max_tokens = arguments_.max_tokens;
+    generate(std::move(request));
+    messages.push_back({"assistant", std::move(reply)});
+    messages_ = std::move(messages);
+  }
+
+ private:
+  void generate(Request request) {
+    const size_t prompt_tokens = request.prompt.size() + request.source.size();
+    const auto start = Clock::now();
+    auto first_token = start;
+    const std::shared_ptr<Sequence> sequence = context_.submit(std::move(request));
+    for (bool running = true; running;) {
+      if (LineEditor::interrupted()) sequence->cancel();
+      running = context_.step();
+      if (sequence->generated().size() <= 1) first_token = Clock::now();
+    }
+    const int64_t generated = std::ssize(sequence->generated());
+    if (generated > 0 || sequence->finish() != Finish::error) print("\n");
+    sequence->check();
+
+    if (sequence->finish() == Finish::length && generated != arguments_.max_tokens) {
+      note(str("The answer was cut short: the context of {} tokens is full.", context_.length()));
+    }
+    if (!arguments_.verbose) return;
+    const auto rate = [](auto tokens, std::chrono::duration<double> time) {
+      return static_cast<double>(tokens) / time.count();
+    };
+    const Device& device = context_.model().device();
+    note(str("{}, {} threads. Prompt: {} tokens, {} cached, {:.1f} a second. Answer: {} tokens, {:.1f} a second.",
+             device.name(), device.threads(), prompt_tokens, sequence->cached_tokens(),
+             rate(prompt_tokens - sequence->cached_tokens(), first_token - start), generated,
+             rate(std::max<int64_t>(generated - 1, 0), Clock::now() - first_token)));
+  }
+
+  Context& context_;
+  const RunArguments& arguments_;
+  std::optional<ChatTemplate> template_;
+  std::vector<Message> messages_;
+};
+
+void chat(Conversation& conversation) {
+  note("Ctrl-C stops an answer, /clear starts afresh, and Ctrl-D or /exit leaves. End a line with \\ to go on.");
+  LineEditor editor;
+  while (const std::optional<std::string> line = editor.read()) {
+    if (*line == "/exit") break;
+    if (*line == "/clear") {
+      conversation.clear();
+      continue;
+    }
+    try {
+      conversation.answer(*line);
+    } catch (const Error& error) {
+      note(str("inferrel: {}", error.what()));
+    }
+  }
+}
+
+}  // namespace
+
+void run(const CommonArguments& common, const RunArguments& arguments) {
+  const std::optional<std::string> prompt = read_text(arguments.prompt);
+  const std::unique_ptr<Context> context = open_context(common, arguments.context);
+  Conversation conversation(*context, arguments);
+  prompt ? conversation.answer(*prompt) : chat(conversation);
+}
+
+}  // namespace inferrel::cli
