@@ -65,7 +65,9 @@ void run(const op::Route& route, const Step& step) {
       step.out[row][choice] = static_cast<float>(best - shares.begin());
       weights[choice] = std::exchange(*best, -1.0F);
     }
-    const float total = route.renormalize ? std::accumulate(weights.begin(), weights.end(), 0.0F) : all;
+    // A NaN is never among the largest, but must not vanish.
+    const bool renormalize = route.renormalize && !std::isnan(all);
+    const float total = renormalize ? std::accumulate(weights.begin(), weights.end(), 0.0F) : all;
     for (float& weight : weights) weight /= total;
   });
 }
