@@ -1,0 +1,163 @@
+#include "backends/check.h"
+
+namespace inferrel {
+namespace {
+
+using op::Attention;
+
+Attention heads(int64_t count, int64_t kv_count, int64_t key_width, int64_t value_width) {
+  return {count, kv_count, key_width, value_width, 1 / std::sqrt(static_cast<float>(key_width))};
+}
+
+int64_t query_columns(const Attention& a) { return a.heads * a.key_width; }
+int64_t key_columns(const Attention& a) { return a.kv_heads * a.key_width; }
+int64_t value_columns(const Attention& a) { return a.kv_heads * a.value_width; }
+
+/// Each row of `memory` holds keys, then values.
+Table attended(const Attention& a, const Table& queries, const Table& memory) {
+  Table result(queries.size(), Row(a.heads * a.value_width));
+  const int64_t reach = std::ssize(a.distance_bias) / a.heads / 2;
+  for (int64_t row = 0; row < std::ssize(queries); ++row) {
+    const int64_t first = a.window ? std::max<int64_t>(0, row - a.window + 1) : 0;
+    const int64_t end = std::min(std::ssize(memory), a.causal ? row + 1 : a.window ? row + a.window : INT64_MAX);
+    for (int64_t head = 0; head < a.heads; ++head) {
+      const int64_t kv_head = head / (a.heads / a.kv_heads);
+      const double* query = &queries[row][head * a.key_width];
+      Row scores;
+      for (int64_t other = first; other < end; ++other) {
+        const double* key = &memory[other][kv_head * a.key_width];
+        double sum = 0;
+        for (int64_t i = 0; i < a.key_width; ++i) sum += query[i] * key[i];
+        const int64_t place = head * (2 * reach + 1) + reach + std::clamp(other - row, -reach, reach);
+        scores.push_back(sum * a.scale + (a.distance_bias.empty() ? 0 : a.distance_bias[place]));
+      }
+      const Row shares = softmax(scores);
+      double* out = &result[row][head * a.value_width];
+      for (int64_t other = first; other < end; ++other) {
+        const double* value = &memory[other][key_columns(a) + kv_head * a.value_width];
+        const double share = shares[other - first];
+        for (int64_t i = 0; i < a.value_width; ++i) out[i] += share * value[i];
+      }
+    }
+  }
+  return result;
+}
+
+/// Causal attention keeps a state, and the other kind does not. The graph scales keys and values up by `boost` and
+/// undoes that afterwards.
+Case self_attention(const Attention& a, std::vector<int64_t> lengths, double boost = 1) {
+  const int64_t keys = query_columns(a);
+  const int64_t values = keys + key_columns(a);
+  const int64_t width = values + value_columns(a);
+  const auto graph = [=](Value x) {
+    Attention options = a;
+    options.scale /= static_cast<float>(boost);
+    if (a.causal) {
+      options.state = x.builder->state({"kv", StateSpec::history, a.kv_heads, a.key_width, a.value_width, a.window});
+    }
+    return attend(options, slice(x, 0, keys), slice(x, keys, values - keys) * boost,
+                  slice(x, values, width - values) * boost) *
+           (1 / boost);
+  };
+  return {.width = width,
+          .graph = graph,
+          .reference = [=](const Table& x) { return attended(a, x, columns(x, keys, width - keys)); },
+          .lengths = std::move(lengths),
+          .input = exact_input,
+          .looks_ahead = !a.causal};
+}
+
+TEST(Attention, TakesHeadsOfAnyWidth) {
+  for (const Shape& widths : {Shape{8, 8}, {20, 36}, {64, 64}, {80, 48}, {192, 128}, {320, 320}}) {
+    Case test = self_attention(heads(2, 1, widths[0], widths[1]), {5, 1, 67});
+    check(test);
+    test.precision = Precision::f32;
+    test.input = nullptr;
+    check(test);
+  }
+}
+
+TEST(Attention, SharesKeysWithinAGroup) {
+  for (const Shape& counts : {Shape{3, 3}, {6, 2}, {7, 1}})
+    check(self_attention(heads(counts[0], counts[1], 8, 12), {4, 131, 64}));
+  check(self_attention(heads(100, 1, 8, 8), {3, 9}));
+}
+
+TEST(Attention, KeepsToItsWindow) {
+  for (const int64_t window : {1, 5, 64, 65, 100}) {
+    for (const bool causal : {true, false}) {
+      SCOPED_TRACE(str("window {}, causal {}", window, causal));
+      Attention a = heads(2, 1, 8, 8);
+      a.window = window;
+      a.causal = causal;
+      check(self_attention(a, {7, 230}));
+    }
+  }
+}
+
+TEST(Attention, SeesBothWaysWithinEachSequence) {
+  Attention a = heads(4, 2, 12, 20);
+  a.causal = false;
+  check(self_attention(a, {7, 64, 1, 65, 63}));
+}
+
+TEST(Attention, AddsABiasByDistance) {
+  for (const int64_t reach : {3, 90}) {
+    for (const bool causal : {true, false}) {
+      Attention a = heads(4, 2, 8, 8);
+      a.causal = causal;
+      a.distance_bias = Random().floats(a.heads * (2 * reach + 1), 3);
+      check(self_attention(a, {6, 140}));
+    }
+  }
+}
+
+TEST(Attention, TakesScoresTooLargeToExponentiate) {
+  Attention a = heads(2, 2, 16, 16);
+  a.scale = 32;
+  check(self_attention(a, {6, 140}));
+}
+
+TEST(Attention, KeepsValuesBeyondTheRangeOfF16) {
+  for (const double boost : {0x1p15, 0x1p16, 0x1p40}) check(self_attention(heads(2, 2, 24, 24), {6, 70}, boost));
+}
+
+TEST(Attention, LosesNoMoreThanTheRoundingOfItsCache) {
+  Case test = self_attention(heads(2, 1, 32, 32), {6, 70});
+  test.input = nullptr;
+  // Inputs are under 2, where F16 rounds by up to 2^-11. Keys and values may each cost that much.
+  test.slack = [](const Table& x) { return Table(x.size(), Row(64, 0x1p-10)); };
+  check(test);
+}
+
+TEST(Attention, ReadsWhatAnEncoderLeft) {
+  Attention a = heads(4, 2, 12, 20);
+  a.causal = false;
+  GraphBuilder builder;
+  const Value source = builder.input(Entry::encode, key_columns(a) + value_columns(a));
+  a.state = builder.state({"cross", StateSpec::encoded, a.kv_heads, a.key_width, a.value_width});
+  remember(a.state, slice(source, 0, key_columns(a)), slice(source, key_columns(a), value_columns(a)));
+  builder.output(attend(a, builder.input(Entry::decode, query_columns(a))));
+
+  Random random;
+  std::vector<Table> sources;
+  std::vector<Table> queries;
+  for (const Shape& lengths : {Shape{130, 3}, {1, 70}, {64, 1}}) {
+    sources.push_back(exact_input(random, lengths[0], key_columns(a) + value_columns(a)));
+    queries.push_back(random.table(lengths[1], query_columns(a)));
+  }
+  for (const auto& device : all_devices(2)) {
+    for (const Precision precision : {Precision::automatic, Precision::f32}) {
+      Runner runner(builder.network(), *device, precision);
+      runner.run(sources, Entry::encode);
+      const std::vector<Table> results = runner.run(queries);
+      for (size_t i = 0; i < results.size(); ++i) {
+        EXPECT_TRUE(is_near(results[i], attended(a, queries[i], sources[i]), 1e-5)) << device->name();
+      }
+      EXPECT_TRUE(same_bits(runner.run({queries[0]})[0], results[0])) << device->name();
+    }
+  }
+}
+
+}  // namespace
+}  // namespace inferrel
