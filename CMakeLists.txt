@@ -28,10 +28,11 @@ inferrel_room(memory PUBLIC room_graph)
 # Nothing refers to an architecture's file, so the linker must be told to keep it.
 inferrel_room(engine PUBLIC room_text room_audio room_backends room_memory room_layers
               "$<LINK_LIBRARY:WHOLE_ARCHIVE,room_architectures>")
+inferrel_room(convert PUBLIC room_text room_layers "$<LINK_LIBRARY:WHOLE_ARCHIVE,room_architectures>")
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(inferrel ${cli_sources})
-target_link_libraries(inferrel PRIVATE room_engine CLI11::CLI11 c::edit)
+target_link_libraries(inferrel PRIVATE room_engine room_convert CLI11::CLI11 c::edit)
 # The parser runs once, and optimising its templates would take longer than any other file.
 set_source_files_properties(src/cli/main.cpp PROPERTIES
   COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS INFERREL_VERSION="${PROJECT_VERSION}")

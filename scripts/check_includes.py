@@ -19,7 +19,12 @@ CORE = {
     "memory": {"graph"},
 }
 # Besides these, every folder may include itself and base.
-ALLOWED: dict[str, set[str]] = {**CORE, "engine": set(CORE), "cli": {*CORE, "engine"}}
+ALLOWED: dict[str, set[str]] = {
+    **CORE,
+    "engine": set(CORE),
+    "convert": {"architectures", "text", "loading"},
+    "cli": {*CORE, "engine", "convert"},
+}
 
 
 def violations(source: Path) -> list[str]:

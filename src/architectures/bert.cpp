@@ -44,6 +44,8 @@ class Bert : public Architecture {
                    {"output.dense", "ffn_down"},
                    {"output.LayerNorm", "layer_output_norm"}});
     map_standard(folder);
+    folder.set("attention.causal", false);
+    folder.set("tokenizer.ggml.token_type_count", folder.config().integer("type_vocab_size", 2));
   }
 };
 

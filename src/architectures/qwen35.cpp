@@ -81,6 +81,10 @@ class Qwen35 : public Decoder {
     const int64_t key_heads = folder.size("linear_num_key_heads");
     const int64_t heads = folder.size("linear_num_value_heads");
     const int64_t head_width = folder.size("linear_value_head_dim");
+    Metadata::Integers sections = folder.config().integers("rope_parameters.mrope_section");
+    if (sections.empty()) sections = {11, 11, 10};
+    sections.resize(4);
+    folder.set("rope.dimension_sections", sections);
     folder.set("ssm.inner_size", heads * head_width);
     folder.copy({{"ssm.group_count", "linear_num_key_heads"},
                  {"ssm.time_step_rank", "linear_num_value_heads"},

@@ -81,6 +81,11 @@ struct BenchArguments {
   std::string format = "md";
 };
 
+struct QuantizeArguments {
+  std::string output;
+  std::vector<std::string> rest;  ///< In llama-quantize's order.
+};
+
 struct InspectArguments {
   bool metadata = false;
   bool tensors = false;
@@ -93,6 +98,8 @@ void logits(const CommonArguments& common, const LogitsArguments& arguments);
 void perplexity(const CommonArguments& common, const PerplexityArguments& arguments);
 void bench(const CommonArguments& common, const BenchArguments& arguments);
 void inspect(const CommonArguments& common, const InspectArguments& arguments);
+void convert(const CommonArguments& common, const std::string& output);
+void quantize(CommonArguments common, QuantizeArguments arguments);
 void pull(const CommonArguments& common);
 void list_architectures(bool json);
 void list_devices(const CommonArguments& common, bool json);

@@ -155,6 +155,19 @@ void add_inspect(CLI::App& app, CommonArguments& common, InspectArguments& argum
   command.callback([&] { inspect(common, arguments); });
 }
 
+void add_convert(CLI::App& app, CommonArguments& common, QuantizeArguments& arguments) {
+  const std::string output = "The GGUF file to write";
+  CLI::App& converter = add_model_command(app, "convert", "Write a model as a GGUF file", common);
+  converter.add_option("-o,--output", arguments.output, output)->required();
+  converter.callback([&] { convert(common, arguments.output); });
+
+  CLI::App& quantizer =
+      add_model_command(app, "quantize", "Write a smaller copy of a model, in the type of -q", common);
+  quantizer.add_option("-o,--output", arguments.output, output + " (default: ggml-model-TYPE.gguf, beside the model)");
+  quantizer.add_option("arguments", arguments.rest, "[OUTPUT] TYPE [THREADS], as llama-quantize takes them");
+  quantizer.callback([&] { quantize(common, arguments); });
+}
+
 int report(std::string message, int status) {
   // Names in a message come from files, and must neither break the line nor steer the terminal.
   std::ranges::replace_if(message, [](unsigned char byte) { return byte < ' ' || byte == 127; }, ' ');
@@ -174,6 +187,7 @@ int parse_and_run(int argc, char** argv) {
   PerplexityArguments perplexity;
   BenchArguments bench;
   InspectArguments inspect;
+  QuantizeArguments quantize;
   bool json = false;
   add_common(app, common);
   add_run(app, common, run);
@@ -182,6 +196,7 @@ int parse_and_run(int argc, char** argv) {
   add_perplexity(app, common, perplexity);
   add_bench(app, common, bench);
   add_inspect(app, common, inspect);
+  add_convert(app, common, quantize);
   CLI::App& download = *app.add_subcommand("pull", "Download a model from the hub, or update it, and print its path");
   download.callback([&] { pull(common); })->add_option("model", common.model, "owner/name[:quant]")->required();
   app.add_subcommand("architectures", "List the supported architectures")

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <filesystem>
-#include <fstream>
 #include <span>
+
+#include "base/atomic_file.h"
 
 namespace inferrel::cli {
 
@@ -10,18 +10,14 @@ namespace inferrel::cli {
 class NpyWriter {
  public:
   explicit NpyWriter(const std::filesystem::path& path);
-  ~NpyWriter();
 
   void add_row(std::span<const float> row);
   void commit();
 
  private:
   void write_header();
-  void check() const;
 
-  std::filesystem::path path_;
-  std::filesystem::path draft_;
-  std::ofstream file_;
+  AtomicFile file_;
   size_t rows_ = 0;
   size_t width_ = 0;
 };

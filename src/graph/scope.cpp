@@ -137,7 +137,9 @@ Tensor Scope::tensor(const Shape& shape, std::string_view leaf) const {
     fail("tensor {} is of type {}, which is not supported; use a Q4_K_M, Q8_0 or unquantized copy of the model",
          found.origin, type_info(found.type).name);
   }
-  return found.shape == shape ? found : reshape(found, shape);
+  Tensor shaped = found.shape == shape ? found : reshape(found, shape);
+  contract_->uses.emplace(full_name(leaf), TensorUse{shaped});
+  return shaped;
 }
 
 Floats Scope::bias(const Shape& shape) const { return needs_biases_ || has("bias") ? floats(shape, "bias") : Floats{}; }
@@ -146,12 +148,14 @@ Matrix Scope::exact_matrix(const Shape& shape) const { return {full_name("weight
 
 Matrix Scope::matrix(const Shape& shape) const {
   Matrix result = exact_matrix(shape);
-  if (!contract_->quantization) return result;
-  const bool makes_logits =
-      name_ == (contract_->checkpoint.tensors.contains("output.weight") ? "output" : "token_embd");
-  const TensorType type = contract_->quantization->type_for(
-      {result.name, result.inputs(), makes_logits, layer_, layers_}, result.tensor.type);
-  if (type != result.tensor.type) result.tensor = convert(result.tensor, type);
+  if (contract_->quantization) {
+    const bool makes_logits =
+        name_ == (contract_->checkpoint.tensors.contains("output.weight") ? "output" : "token_embd");
+    const TensorType type = contract_->quantization->type_for(
+        {result.name, shape, makes_logits, layer_, layers_, integer("expert_count", 0)}, result.tensor.type);
+    result.tensor = convert(result.tensor, type);
+  }
+  contract_->uses[result.name] = {result.tensor, true};
   return result;
 }
 

@@ -15,6 +15,13 @@ namespace inferrel {
 
 inline constexpr int64_t kMostLayers = 4096;
 
+/// A tensor in the shape and type that its architecture took it in, which tells a converter how to store it.
+struct TensorUse {
+  Tensor tensor;
+  bool is_matrix = false;  ///< Taken by Scope::matrix.
+};
+using TensorUses = std::map<std::string, TensorUse>;
+
 /// Holds a checkpoint, in GGUF's vocabulary, to what its architecture asks of it: every tensor asked for is there in
 /// the stated shape, and every tensor there was asked for or skipped on purpose.
 struct Contract {
@@ -24,6 +31,7 @@ struct Contract {
   /// What the model's own files would call a tensor, for messages.
   std::function<std::string(std::string)> stored_name = std::identity();
   std::set<std::string_view> settled{};
+  TensorUses uses{};
 
   /// Fails if a tensor is left over.
   void close() const;

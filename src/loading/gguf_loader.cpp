@@ -11,10 +11,6 @@
 namespace inferrel {
 namespace {
 
-constexpr std::string_view kMagic = "GGUF";
-
-enum class ValueType : uint32_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, array, u64, i64, f64 };
-
 /// Reads a header from front to back. Memory grows with the bytes that arrive, never with a count that is claimed.
 class Cursor {
  public:
@@ -62,13 +58,16 @@ class Cursor {
 /// One file. Constructing it reads the metadata, which says whether there are others.
 class Part {
  public:
-  explicit Part(const std::filesystem::path& path) : file_(open_model_file(path)), cursor_(*file_) {
-    if (cursor_.bytes(kMagic.size()) != kMagic) fail_damaged(file_->name(), "it does not start with GGUF");
+  explicit Part(const std::filesystem::path& path, GgufKeys* stored = nullptr)
+      : file_(open_model_file(path)), cursor_(*file_) {
+    if (cursor_.bytes(kGgufMagic.size()) != kGgufMagic) fail_damaged(file_->name(), "it does not start with GGUF");
     check_version(cursor_.read<uint32_t>());
     tensor_count_ = cursor_.read<uint64_t>();
     for (auto keys = cursor_.read<uint64_t>(); keys > 0; --keys) {
       const auto key = cursor_.read<std::string>();
-      read_value(key, cursor_.read<ValueType>());
+      const int64_t start = cursor_.position();
+      read_value(key, cursor_.read<GgufType>());
+      if (stored && !is_split_key(key)) (*stored)[key] = file_->read_up_to(start, cursor_.position() - start);
     }
   }
 
@@ -118,36 +117,36 @@ class Part {
   }
 
   /// Calls visit(stored, held) with the types in which the file and Metadata keep a value that is not an array.
-  void with_types(const std::string& key, ValueType type, const auto& visit) const {
+  void with_types(const std::string& key, GgufType type, const auto& visit) const {
     switch (type) {
-      case ValueType::u8: return visit(uint8_t{}, int64_t{});
-      case ValueType::i8: return visit(int8_t{}, int64_t{});
-      case ValueType::u16: return visit(uint16_t{}, int64_t{});
-      case ValueType::i16: return visit(int16_t{}, int64_t{});
-      case ValueType::u32: return visit(uint32_t{}, int64_t{});
-      case ValueType::i32: return visit(int32_t{}, int64_t{});
-      case ValueType::u64:
-      case ValueType::i64: return visit(int64_t{}, int64_t{});
-      case ValueType::f32: return visit(float{}, double{});
-      case ValueType::f64: return visit(double{}, double{});
-      case ValueType::boolean: return visit(bool{}, bool{});
-      case ValueType::string: return visit(std::string{}, std::string{});
+      case GgufType::u8: return visit(uint8_t{}, int64_t{});
+      case GgufType::i8: return visit(int8_t{}, int64_t{});
+      case GgufType::u16: return visit(uint16_t{}, int64_t{});
+      case GgufType::i16: return visit(int16_t{}, int64_t{});
+      case GgufType::u32: return visit(uint32_t{}, int64_t{});
+      case GgufType::i32: return visit(int32_t{}, int64_t{});
+      case GgufType::u64:
+      case GgufType::i64: return visit(int64_t{}, int64_t{});
+      case GgufType::f32: return visit(float{}, double{});
+      case GgufType::f64: return visit(double{}, double{});
+      case GgufType::boolean: return visit(bool{}, bool{});
+      case GgufType::string: return visit(std::string{}, std::string{});
       default: fail_damaged(file_->name(), str("key {} has an unknown type", printable(key)));
     }
   }
 
-  void read_value(const std::string& key, ValueType type, size_t depth = 0) {
+  void read_value(const std::string& key, GgufType type, size_t depth = 0) {
     if (key.size() > kLongestKey || depth > kDeepestNesting || ++values_read_ > kMostKeys) {
       fail_damaged(file_->name(), "its keys are too many, too long or too deeply nested");
     }
-    if (type != ValueType::array) {
+    if (type != GgufType::array) {
       return with_types(key, type, [&]<class Stored, class Held>(const Stored&, const Held&) {
         set(key, Held{cursor_.read<Stored>()});
       });
     }
-    const auto item_type = cursor_.read<ValueType>();
+    const auto item_type = cursor_.read<GgufType>();
     const auto count = cursor_.read<uint64_t>();
-    if (item_type == ValueType::array) {
+    if (item_type == GgufType::array) {
       for (uint64_t i = 0; i < count; ++i) read_value(str("{}.{}", key, i), item_type, depth + 1);
       return;
     }
@@ -222,11 +221,17 @@ Checkpoint load_split(const std::filesystem::path& path, int64_t count) {
 
 }  // namespace
 
+GgufKeys read_gguf_keys(const std::filesystem::path& path) {
+  GgufKeys keys;
+  const Part part(path, &keys);
+  return keys;
+}
+
 bool GgufLoader::accepts(const std::filesystem::path& path) const {
   if (!std::filesystem::is_regular_file(path)) return false;
   // A file cut within the magic is ours to report.
-  const std::string start = File(path).read_up_to(0, kMagic.size());
-  return kMagic.starts_with(start);
+  const std::string start = File(path).read_up_to(0, kGgufMagic.size());
+  return kGgufMagic.starts_with(start);
 }
 
 Checkpoint GgufLoader::load(const std::filesystem::path& path) const {

@@ -28,6 +28,7 @@ void define(Definition& model, const DefinitionOptions& options, const Architect
   GraphBuilder builder;
   architecture->build(builder, root);
   contract.close();
+  model.uses = std::move(contract.uses);
   model.network = std::move(builder.network());
   for (auto& [entry, graph] : model.network.graphs) optimize(graph);
 }

@@ -15,6 +15,7 @@ struct Definition {
   Capabilities capabilities;
   Checkpoint checkpoint;  ///< In GGUF's vocabulary.
   Network network;
+  TensorUses uses{};
 
   /// The GGUF key of one of the architecture's settings.
   std::string key(std::string_view setting) const;

@@ -68,7 +68,7 @@ void FolderView::require(std::string_view key, const Metadata::Value& value) con
 }
 
 void FolderView::set(std::string_view key, Metadata::Value value) {
-  const bool absolute = key.starts_with("general.") || key.starts_with("inferrel.");
+  const bool absolute = key.starts_with("general.") || key.starts_with("tokenizer.") || key.starts_with("inferrel.");
   view_.metadata.set(absolute ? std::string(key) : str("{}.{}", architecture_, key), std::move(value));
 }
 

@@ -30,7 +30,8 @@ class FolderView {
   /// Refuses a model that sets `key` to anything else.
   void require(std::string_view key, const Metadata::Value& value) const;
 
-  /// Sets a GGUF key. The architecture's name goes before it unless it starts with "general." or "inferrel.".
+  /// Sets a GGUF key. The architecture's name goes before it unless it starts with "general.", "tokenizer." or
+  /// "inferrel.".
   void set(std::string_view key, Metadata::Value value);
   /// Sets the GGUF key of each pair from the setting after it, if the folder has that.
   void copy(Pairs keys);
