@@ -1,0 +1,65 @@
+"""Every registered architecture against its oracle. harness.py says how to add a case."""
+
+import importlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from architectures.harness import assert_close
+from architectures.tasks import BY_CAPABILITY, EXACT
+from support.program import report
+
+CAPABILITIES = {entry["name"]: entry["capabilities"] for entry in report("architectures")}
+CASES = {path.stem for path in (Path(__file__).parent / "cases").glob("*.py")}
+
+
+def assert_near_llama_cpp(actual, expected, difference):
+    assert actual.shape == expected.shape
+    assert_close(actual[: difference.rows], expected[: difference.rows], difference.tolerance)
+
+
+def check_same_bits(task, path, result, *flags):
+    for again in task.rearranged(path, *flags):
+        np.testing.assert_array_equal(again, result, "the batch or the thread count changed the bits")
+
+
+def check_default_precision(task, path, exact):
+    result = task.inferrel(path, "-t", 1)
+    check_same_bits(task, path, result)
+    # The median, since a rounded cache may send a token to another expert.
+    assert np.median(np.abs(result - exact)) < 5e-3 * exact.std()
+
+
+def check_variant(name, variant, scratch):
+    task = variant.task or next(BY_CAPABILITY[each] for each in CAPABILITIES[name] if each in BY_CAPABILITY)()
+    built = variant.build(name, task, scratch)
+    path = built.gguf or built.folder
+    assert report("inspect", path)["architecture"] == name
+
+    exact = task.inferrel(path, *EXACT, "-t", 1)
+    if built.gguf:
+        assert_near_llama_cpp(exact, built.expected, variant.llama_cpp)
+    else:
+        assert_close(exact, built.expected)
+    task.check_more(path, exact)
+    check_same_bits(task, path, exact, *EXACT)
+    check_default_precision(task, path, exact)
+    if built.gguf and built.folder:
+        assert_close(task.inferrel(built.folder, *EXACT, "-t", 1), exact)
+
+
+@pytest.mark.parametrize("name", sorted(CASES | set(CAPABILITIES)))
+def test_parity(name, subtests, tmp_path_factory, pytestconfig):
+    assert name in CAPABILITIES, f"there is a case for {name}, but no such architecture"
+    assert name in CASES, f"{name} has no test; write cases/{name}.py as harness.py describes"
+    case = importlib.import_module(f"architectures.cases.{name}")
+    assert case.VARIANTS
+    wanted = pytestconfig.getoption("variant")
+    for label, variant in case.VARIANTS.items():
+        if wanted in label:
+            with subtests.test(label):
+                check_variant(name, variant, tmp_path_factory.mktemp(f"{name}-{label}-"))
+    for label, check in vars(case).items():
+        if label.startswith("check_") and wanted in label:
+            with subtests.test(label):
+                check(tmp_path_factory.mktemp(f"{name}-{label}-"))

@@ -1,0 +1,15 @@
+"""Settings that every Python test shares."""
+
+import os
+
+import pytest
+
+# The reference models are small, so a pool of threads would cost more than it saves.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+
+pytest.register_assert_rewrite("support", "architectures")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--variant", default="", help="run only the parity variants whose names contain this")
