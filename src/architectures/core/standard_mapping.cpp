@@ -6,6 +6,7 @@
 
 #include "architectures/core/folder_view.h"
 #include "base/error.h"
+#include "layers/linear.h"
 #include "layers/rope.h"
 
 namespace inferrel {
@@ -86,6 +87,24 @@ void stack_experts(Checkpoint::Tensors& tensors) {
       parts.push_back(std::move(entry.mapped()));
     }
     tensors[str("{}.experts.{}", block, leaf.substr(0, leaf.rfind('.')))] = stack(std::move(parts));
+  }
+}
+
+/// `transformers` stacks gates and up projections in one tensor, which llama.cpp takes for few architectures.
+void split_gate_up_stacks(Checkpoint::Tensors& tensors) {
+  constexpr std::string_view kJoined = "gate_up_proj";
+  std::vector<std::string> names;
+  for (const auto& [name, tensor] : tensors) {
+    // A tensor of another shape is left for the contract to report.
+    const bool splits = tensor.shape.size() == 3 && tensor.shape[1] % 2 == 0;
+    if (splits && name.ends_with(str(".experts.{}", kJoined))) names.push_back(name);
+  }
+  for (const std::string& name : names) {
+    const Matrix joined{name, tensors.extract(name).mapped()};
+    const std::string experts = name.substr(0, name.size() - kJoined.size());
+    const int64_t half = joined.outputs() / 2;
+    tensors[experts + "gate_proj"] = rows_of(joined, 0, half).tensor;
+    tensors[experts + "up_proj"] = rows_of(joined, half, half).tensor;
   }
 }
 
@@ -203,6 +222,7 @@ void map_standard(FolderView& folder) {
 
   folder.drop({"rotary_emb.inv_freq", "position_ids"});
   stack_experts(folder.tensors());
+  split_gate_up_stacks(folder.tensors());
   folder.rename({{"^model", ""},
                  {"^language_model", ""},
                  {"^model", ""},
