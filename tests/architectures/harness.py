@@ -86,6 +86,7 @@ class Differs:
     reason: str
     tolerance: float = TOLERANCE
     rows: Optional[int] = None  # compare only the first positions; 0 if llama.cpp cannot run the file
+    correction: Callable = np.asarray  # applied to llama.cpp's result
 
 
 GELU_TABLE = Differs("llama.cpp takes GELU from an F16 table of its tanh form", tolerance=1e-2)

@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from architectures.harness import assert_close
-from architectures.tasks import BY_CAPABILITY, EXACT
-from support.program import report
+from architectures.tasks import BY_CAPABILITY, EXACT, TextVectors
+from support.program import inferrel, report
 
 CAPABILITIES = {entry["name"]: entry["capabilities"] for entry in report("architectures")}
 CASES = {path.stem for path in (Path(__file__).parent / "cases").glob("*.py")}
 
 
-def assert_near_llama_cpp(actual, expected, difference):
-    assert actual.shape == expected.shape
-    assert_close(actual[: difference.rows], expected[: difference.rows], difference.tolerance)
+def assert_near_llama_cpp(ours, theirs, difference):
+    assert ours.shape == theirs.shape
+    assert_close(ours[: difference.rows], difference.correction(theirs)[: difference.rows], difference.tolerance)
 
 
 def check_same_bits(task, path, result, *flags):
@@ -28,6 +28,18 @@ def check_default_precision(task, path, exact):
     check_same_bits(task, path, result)
     # The median, since a rounded cache may send a token to another expert.
     assert np.median(np.abs(result - exact)) < 5e-3 * exact.std()
+
+
+def check_conversion(task, variant, folder, exact):
+    converted = folder.with_name("converted.gguf")
+    inferrel("convert", folder, "-o", converted)
+    if isinstance(task, TextVectors) and "tokenizer.ggml.tokens" not in inferrel("inspect", converted, "--metadata"):
+        pytest.xfail("convert does not write tokenizers yet")
+    result = task.inferrel(converted, *EXACT, "-t", 1)
+    assert_close(result, exact)
+    task.check_more(converted, result)
+    if variant.llama_cpp.rows != 0:
+        assert_near_llama_cpp(exact, task.llama_cpp(converted), variant.llama_cpp)
 
 
 def check_variant(name, variant, scratch):
@@ -46,6 +58,8 @@ def check_variant(name, variant, scratch):
     check_default_precision(task, path, exact)
     if built.gguf and built.folder:
         assert_close(task.inferrel(built.folder, *EXACT, "-t", 1), exact)
+    if built.folder:
+        check_conversion(task, variant, built.folder, exact)
 
 
 @pytest.mark.parametrize("name", sorted(CASES | set(CAPABILITIES)))

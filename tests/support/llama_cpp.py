@@ -5,6 +5,7 @@ The structures follow the llama.h of the release that environments/oracles.txt p
 
 import ctypes
 import json
+import os
 import subprocess
 import sys
 from ctypes import POINTER, c_bool, c_char_p, c_float, c_int8, c_int32, c_size_t, c_void_p
@@ -60,6 +61,7 @@ def batch_of(tokens):
 
 
 def work(path, tokens, source, embeddings):
+    os.environ["GGML_NO_BACKTRACE"] = "1"  # or it starts a debugger
     library = ctypes.CDLL(str(next((Path(sys.prefix) / "lib").glob("libllama.*"))))
 
     def call(name, result, *arguments):

@@ -1,4 +1,4 @@
-from architectures.harness import GELU_TABLE, WIDTH, Transformers
+from architectures.harness import GELU_TABLE, WIDTH, Differs, Transformers
 from architectures.publishing import legacy_rope, multimodal, settings, with_tensors, without
 
 TEXT = {
@@ -18,10 +18,11 @@ ALTERNATING = {
 }
 
 VARIANTS = {
-    "capped": Transformers(
+    "capped": Transformers("Gemma3ForCausalLM", {**TEXT, "final_logit_softcapping": 3.0}, llama_cpp=GELU_TABLE),
+    "own_scale_and_layers": Transformers(
         "Gemma3ForCausalLM",
-        {**ALTERNATING, "final_logit_softcapping": 3.0, "query_pre_attn_scalar": 12},
-        llama_cpp=GELU_TABLE,
+        {**ALTERNATING, "query_pre_attn_scalar": 12},
+        llama_cpp=Differs("llama.cpp reads neither a list of layer types nor the attention scale", rows=0),
     ),
     "published": Transformers(
         "Gemma3ForCausalLM",

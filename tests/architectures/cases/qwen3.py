@@ -5,7 +5,11 @@ WINDOW = {"head_dim": 16, "use_sliding_window": True, "sliding_window": 41, "max
 IGNORED_WINDOW = Differs("llama.cpp ignores the window", rows=41)
 
 VARIANTS = {
-    "biases": Transformers("Qwen3ForCausalLM", {"head_dim": 32, "attention_bias": True}),
+    "biases": Transformers(
+        "Qwen3ForCausalLM",
+        {"head_dim": 32, "attention_bias": True},
+        llama_cpp=Differs("llama.cpp has no bias after attention", rows=0),
+    ),
     "published": Transformers(
         "Qwen3ForCausalLM",
         {"tie_word_embeddings": True, "rope_parameters": {"rope_theta": 500.0}},

@@ -1,5 +1,5 @@
 import torch
-from architectures.harness import GELU_TABLE, INNER, Differs, Transformers
+from architectures.harness import GELU_TABLE, INNER, WIDTH, Differs, Transformers
 from architectures.publishing import settings, without
 from architectures.tasks import Logits
 
@@ -19,15 +19,19 @@ def untie_head(model):
 
 
 VARIANTS = {
-    "plain_tied": t5({}, publish=[without("dense_act_fn", "scale_decoder_outputs", "tie_word_embeddings")]),
+    "plain_tied": t5(
+        {},
+        publish=[without("dense_act_fn", "scale_decoder_outputs", "tie_word_embeddings")],
+        llama_cpp=Differs("llama.cpp does not scale a tied head's logits", correction=lambda rows: rows / WIDTH**0.5),
+    ),
     "gated_untied": t5(
-        {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False, "num_decoder_layers": 3},
+        {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False, "num_decoder_layers": 1},
         prepare=untie_head,
         publish=[without("dense_act_fn", "scale_decoder_outputs"), settings(tie_word_embeddings=False)],
         llama_cpp=GELU_TABLE,
     ),
     "short_reach": t5(
-        {"relative_attention_num_buckets": 16, "relative_attention_max_distance": 40},
+        {"relative_attention_num_buckets": 16, "relative_attention_max_distance": 40, "num_decoder_layers": 3},
         llama_cpp=Differs("llama.cpp fixes the greatest distance at 128", rows=0),
     ),
 }
