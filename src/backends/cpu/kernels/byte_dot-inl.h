@@ -21,30 +21,46 @@ namespace inferrel::cpu::HWY_NAMESPACE {
 template <class Vector>
 HWY_INLINE Vector in_order(Vector sum) {
 #if HWY_ARCH_X86 && HWY_COMPILER_GCC
-  asm("" : "+v"(sum.raw));
+  asm volatile("" : "+v"(sum.raw));
 #endif
   return sum;
+}
+
+/// Four bytes in every lane.
+template <class D>
+HWY_INLINE hn::Vec<D> broadcast(D tag, const void* bytes) {
+  // As a float, since that broadcast is a plain load on every processor.
+  float word = 0;
+  std::memcpy(&word, bytes, sizeof(word));
+  return hn::BitCast(tag, hn::Set(df, word));
 }
 
 /// For processors that sum a quad in one instruction.
 template <BlockLayout Layout>
 struct QuadDot {
   static constexpr int kChain = Layout.group / 4;
-  static constexpr int kZero = Layout.zero;
-  static constexpr int kTile = HWY_REGISTERS >= 32 ? 6 : 4;
+  static constexpr int kTile = kLastResort ? 1 : HWY_REGISTERS >= 32 ? 6 : 4;
+  static constexpr bool kHasOffset = Layout.zero != 0;
+  static constexpr bool kHasOwnTerms = false;
+  using Input = int8_t;
   using Weights = VU8;
   using Sum = VI32;
 
-  /// The sum's start, which removes the zero point, from the inputs' sums over the two halves of their quads.
-  static int32_t offset(int32_t low_half, int32_t high_half) { return -kZero * (low_half + high_half); }
+  /// Stores a vector of inputs, and returns what they add to their chain's offset.
+  static HWY_INLINE VI32 store(VI32 inputs, Input* out) {
+    constexpr hn::Rebind<Input, decltype(di32)> kNarrow;
+    hn::StoreU(hn::DemoteTo(kNarrow, inputs), kNarrow, out);
+    return hn::Mul(inputs, hn::Set(di32, -Layout.zero));
+  }
+  /// The start of a chain's sum, which removes the zero point.
+  static HWY_INLINE int32_t offset(VI32 terms) { return hn::ReduceSum(di32, terms); }
   static HWY_INLINE Weights weights(VU8 codes) { return codes; }
   /// Sub-scales come as pairs of 16 bits.
   static HWY_INLINE Sum first_of_pair(VI16 pair) { return hn::PromoteEvenTo(di32, pair); }
   static HWY_INLINE Sum second_of_pair(VI16 pair) { return hn::PromoteOddTo(di32, pair); }
 
-  template <bool First>
-  static HWY_INLINE Sum add(Sum sum, Weights codes, VI8 quad) {
-    return hn::SumOfMulQuadAccumulate(di32, codes, quad, First && kZero == 0 ? hn::Zero(di32) : sum);
+  static HWY_INLINE Sum add(Sum sum, Weights codes, const Input* quad) {
+    return hn::SumOfMulQuadAccumulate(di32, codes, broadcast(di8, quad), sum);
   }
   static HWY_INLINE VI32 total(Sum sum) { return sum; }
   static HWY_INLINE VI32 total(Sum sum, Sum sub_scale) { return hn::Mul(sum, sub_scale); }
@@ -53,58 +69,67 @@ struct QuadDot {
 /// For AVX2, which multiplies bytes into 16-bit sums of pairs. The sums stay 16 bits wide for as long as the true
 /// result must fit; they may wrap on the way, since the zero point is removed first.
 template <BlockLayout Layout>
-struct PairDot {
+struct PairDot : QuadDot<Layout> {
   static constexpr int kLargest = std::max(Layout.zero, (1 << Layout.bits) - 1 - Layout.zero);
   static constexpr int kChain = std::min<int>(Layout.group / 4, std::bit_floor(32767U / (2 * 127 * kLargest)));
-  static constexpr int kZero = Layout.zero;
   static constexpr int kTile = 6;
-  using Weights = VU8;
   using Sum = VI16;
 
-  static int32_t offset(int32_t low_half, int32_t high_half) {
-    return static_cast<int32_t>(static_cast<uint16_t>(-kZero * low_half) | static_cast<uint32_t>(-kZero * high_half)
-                                                                               << 16);
+  /// One for each half of a quad.
+  static HWY_INLINE int32_t offset(VI32 terms) {
+    const auto in_low_half = hn::Eq(hn::And(hn::Iota(di32, 0), hn::Set(di32, 2)), hn::Zero(di32));
+    const int32_t low = hn::ReduceSum(di32, hn::IfThenElseZero(in_low_half, terms));
+    const int32_t high = hn::ReduceSum(di32, hn::IfThenZeroElse(in_low_half, terms));
+    return (low & 0xFFFF) | high << 16;
   }
-  static HWY_INLINE Weights weights(VU8 codes) { return codes; }
   static HWY_INLINE Sum first_of_pair(VI16 pair) { return hn::DupEven(pair); }
   static HWY_INLINE Sum second_of_pair(VI16 pair) { return hn::DupOdd(pair); }
 
-  template <bool First>
-  static HWY_INLINE Sum add(Sum sum, Weights codes, VI8 quad) {
-    const VI16 pairs = hn::SatWidenMulPairwiseAdd(di16, codes, quad);
-    return in_order(First && kZero == 0 ? pairs : hn::Add(sum, pairs));
+  static HWY_INLINE Sum add(Sum sum, VU8 codes, const int8_t* quad) {
+    return in_order(hn::Add(sum, hn::SatWidenMulPairwiseAdd(di16, codes, broadcast(di8, quad))));
   }
   static HWY_INLINE VI32 total(Sum sum) { return total(sum, hn::Set(di16, 1)); }
   static HWY_INLINE VI32 total(Sum sum, Sum sub_scale) { return hn::WidenMulPairwiseAdd(di32, sum, sub_scale); }
 };
 
-/// For 8-bit codes on AVX2, where a pair's sum would saturate unless the weight's sign moves to the input.
+/// For 8-bit codes on AVX2, where a pair of byte products would saturate. In 16 bits, Winograd's identity
+///
+///     w0 x0 + w1 x1 = (w0 + x1) (w1 + x0) - w0 w1 - x0 x1
+///
+/// trades half the multiplications for additions, which more of the processor's units can do. The last two terms are
+/// the weights' and the inputs' own, and are summed once for each.
 template <BlockLayout Layout>
-struct SignedPairDot : QuadDot<Layout> {
-  static_assert(Layout.zero == 128);
-  static constexpr int kZero = 0;
+struct WinogradDot : QuadDot<Layout> {
   static constexpr int kTile = 4;
+  static constexpr bool kHasOffset = true;
+  static constexpr bool kHasOwnTerms = true;
+  using Input = int16_t;
   struct Weights {
-    VI8 values;
-    VU8 magnitudes;
+    VI16 even, odd;
   };
 
-  static HWY_INLINE Weights weights(VU8 codes) {
-    const VI8 values = hn::BitCast(di8, hn::Xor(codes, hn::Set(du8, 128)));
-    return {values, hn::BitCast(du8, hn::Abs(values))};
+  static HWY_INLINE VI32 store(VI32 inputs, Input* out) {
+    constexpr hn::Rebind<Input, decltype(di32)> kNarrow;
+    hn::StoreU(hn::DemoteTo(kNarrow, hn::Per4LaneBlockShuffle<3, 1, 2, 0>(inputs)), kNarrow, out);
+    const VI32 partners = hn::OddEven(hn::Zero(di32), hn::DupOdd(inputs));
+    return hn::Mul(inputs, hn::Sub(hn::Set(di32, -Layout.zero), partners));
   }
-  template <bool First>
-  static HWY_INLINE VI32 add(VI32 sum, Weights weights, VI8 quad) {
-    const VI16 pairs =
-        hn::SatWidenMulPairwiseAdd(di16, weights.magnitudes, hn::IfNegativeThenNegOrUndefIfZero(weights.values, quad));
-    const VI32 quads = hn::WidenMulPairwiseAdd(di32, pairs, hn::Set(di16, 1));
-    return in_order(First ? quads : hn::Add(sum, quads));
+  static HWY_INLINE Weights weights(VU8 codes) {
+    const auto pairs = hn::BitCast(du16, codes);
+    return {hn::BitCast(di16, hn::And(pairs, hn::Set(du16, 255))), hn::BitCast(di16, hn::ShiftRight<8>(pairs))};
+  }
+  static HWY_INLINE VI32 own_term(Weights codes) { return hn::WidenMulPairwiseAdd(di32, codes.even, codes.odd); }
+
+  static HWY_INLINE VI32 add(VI32 sum, Weights codes, const Input* quad) {
+    const VI16 first = hn::Add(codes.even, broadcast(di16, quad + 2));
+    const VI16 second = hn::Add(codes.odd, broadcast(di16, quad));
+    return in_order(hn::Add(sum, hn::WidenMulPairwiseAdd(di32, first, second)));
   }
 };
 
 #if HWY_TARGET == HWY_AVX2
 template <BlockLayout Layout>
-using ByteDot = std::conditional_t<Layout.bits == 8, SignedPairDot<Layout>, PairDot<Layout>>;
+using ByteDot = std::conditional_t<Layout.bits == 8, WinogradDot<Layout>, PairDot<Layout>>;
 #else
 template <BlockLayout Layout>
 using ByteDot = QuadDot<Layout>;

@@ -16,27 +16,24 @@ constexpr int64_t kFloatChunk = 256;
 /// The distance between rows of input. The spare line keeps them out of each other's cache sets.
 constexpr int64_t kFloatStride = kFloatChunk + kCacheLine / sizeof(float);
 /// As many rows as leave a register for each sum.
-constexpr int kFloatTile = HWY_REGISTERS >= 32 ? 12 : 6;
+constexpr int kFloatTile = kLastResort ? 2 : HWY_REGISTERS >= 32 ? 12 : 6;
 
 /// sums[Tile][kPanelRows] += x[Tile][depth] times panel[depth][kPanelRows].
 template <int Tile, class Stored>
-HWY_NOINLINE HWY_FLATTEN void multiply_floats(const Stored* panel, const float* x, int64_t depth, float* sums) {
+HWY_NOINLINE void multiply_floats(const Stored* panel, const float* x, int64_t depth, float* sums) {
   VF32 sum[Tile * kPanelVectors];
-  unrolled<Tile * kPanelVectors>([&](auto i) HWY_ATTR { sum[i] = hn::LoadU(df, sums + i * kLanes); });
+  INFERREL_UNROLLED (int i = 0; i < Tile * kPanelVectors; ++i) sum[i] = hn::LoadU(df, sums + i * kLanes);
 #pragma GCC unroll 2
   for (int64_t k = 0; k < depth; ++k) {
     const Stored* column = panel + k * kPanelRows;
     prefetch(column, kPrefetchBytes, kPanelRows * sizeof(Stored));
     VF32 weights[kPanelVectors];
-    unrolled<kPanelVectors>([&](auto v) HWY_ATTR { weights[v] = load_floats(column + v * kLanes); });
-    unrolled<Tile>([&](auto row) HWY_ATTR {
-      const VF32 input = hn::Set(df, x[row * kFloatStride + k]);
-      unrolled<kPanelVectors>([&](auto v) HWY_ATTR {
-        sum[row * kPanelVectors + v] = hn::MulAdd(weights[v], input, sum[row * kPanelVectors + v]);
-      });
-    });
+    INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v) weights[v] = load_floats(column + v * kLanes);
+    INFERREL_UNROLLED (int i = 0; i < Tile * kPanelVectors; ++i) {
+      sum[i] = hn::MulAdd(weights[i % kPanelVectors], hn::Set(df, x[i / kPanelVectors * kFloatStride + k]), sum[i]);
+    }
   }
-  unrolled<Tile * kPanelVectors>([&](auto i) HWY_ATTR { hn::StoreU(sum[i], df, sums + i * kLanes); });
+  INFERREL_UNROLLED (int i = 0; i < Tile * kPanelVectors; ++i) hn::StoreU(sum[i], df, sums + i * kLanes);
 }
 
 /// The same for any number of rows.

@@ -18,42 +18,45 @@ template <int Bits, int Quads>
 struct BitPlanes {
   uint32_t words[Bits * Quads / 8][kPanelRows];
 
-  /// Calls body(word, shift, position, mask) for each plane: its part of the quad is the bits `mask << shift` of each
-  /// byte of that word, and belongs at `position` in the value.
-  template <int Quad>
-  static HWY_INLINE void for_each_plane(const auto& body) {
-    unrolled<4>([&](auto index) HWY_ATTR {
-      constexpr int kWidth = 8 >> index;
-      constexpr int kPosition = Bits & ~(2 * kWidth - 1);
-      if constexpr ((Bits & kWidth) != 0) {
-        body((kPosition * Quads + Quad * kWidth) / 8, std::integral_constant<int, Quad * kWidth % 8>{},
-             std::integral_constant<int, kPosition>{}, (1U << kWidth) - 1);
-      }
-    });
+  /// A quad's part in the plane of some width: the bits `mask << shift` of each byte of `word`, which belong at
+  /// `position` in the value.
+  struct Field {
+    int word, shift, position;
+    uint32_t mask;
+  };
+  static constexpr Field field(int quad, int width) {
+    const int position = Bits & ~(2 * width - 1);
+    return {(position * Quads + quad * width) / 8, quad * width % 8, position, (1U << width) - 1};
   }
 
   HWY_INLINE void set(int64_t row, const void* values) {
     uint32_t quads[Quads];
     uint32_t packed[Bits * Quads / 8] = {};
     std::memcpy(quads, values, sizeof(quads));
-    unrolled<Quads>([&](auto quad) HWY_ATTR {
-      for_each_plane<quad>([&](int word, int shift, int position, uint32_t mask) {
-        packed[word] |= (quads[quad] >> position & mask * 0x01010101U) << shift;
-      });
-    });
-    unrolled<Bits * Quads / 8>([&](auto word) HWY_ATTR { words[word][row] = packed[word]; });
+    INFERREL_UNROLLED (int plane = 0; plane < 4; ++plane) {
+      if ((Bits >> plane & 1) == 0) continue;
+      INFERREL_UNROLLED (int quad = 0; quad < Quads; ++quad) {
+        const Field part = field(quad, 1 << plane);
+        packed[part.word] |= (quads[quad] >> part.position & part.mask * 0x01010101U) << part.shift;
+      }
+    }
+    INFERREL_UNROLLED (int word = 0; word < Bits * Quads / 8; ++word) words[word][row] = packed[word];
   }
 
-  template <int Quad>
-  HWY_INLINE VU8 get(int vector) const {
-    VU8 values = hn::Zero(du8);
-    for_each_plane<Quad>([&](int word, auto shift, auto position, uint32_t mask) HWY_ATTR {
-      auto bits = hn::BitCast(du16, hn::LoadU(du8, reinterpret_cast<const uint8_t*>(words[word] + vector * kLanes)));
-      if constexpr (shift > position) bits = hn::ShiftRight<shift - position>(bits);
-      if constexpr (shift < position) bits = hn::ShiftLeft<position - shift>(bits);
-      values = hn::OrAnd(values, hn::BitCast(du8, bits), hn::Set(du8, mask << position));
-    });
-    return values;
+  /// Call it in an unrolled loop, so that the shifts are constants.
+  HWY_INLINE VU8 get(int quad, int vector) const {
+    constexpr int kWidest = std::bit_floor(unsigned{Bits});
+    static_assert(std::popcount(unsigned{Bits}) <= 2);
+    const VU8 low = get(field(quad, kWidest), vector);
+    if constexpr (Bits == kWidest) return low;
+    return hn::Or(low, get(field(quad, Bits - kWidest), vector));
+  }
+
+  HWY_INLINE VU8 get(Field part, int vector) const {
+    auto bits = hn::BitCast(du16, hn::LoadU(du8, reinterpret_cast<const uint8_t*>(words[part.word] + vector * kLanes)));
+    if (part.shift > part.position) bits = hn::ShiftRightSame(bits, part.shift - part.position);
+    if (part.shift < part.position) bits = hn::ShiftLeftSame(bits, part.position - part.shift);
+    return hn::And(hn::BitCast(du8, bits), hn::Set(du8, part.mask << part.position));
   }
 };
 
@@ -67,8 +70,28 @@ struct BlockScales {
   VF32 scale[kPanelVectors];
   VF32 min[kPanelVectors];
   typename ByteDot<Layout>::Sum sub_scales[Layout.groups()][kPanelVectors];
+  VI32 own_terms[Layout.groups()][kPanelVectors];           ///< For a ByteDot that has them.
   VI16 sub_mins[(Layout.groups() + 1) / 2][kPanelVectors];  ///< In pairs, as `paired` orders them.
+
+  HWY_INLINE void sum_own_terms(const auto& block) {
+    using Dot = ByteDot<Layout>;
+    if constexpr (Dot::kHasOwnTerms) {
+      for (int group = 0; group < Layout.groups(); ++group) {
+        INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v) {
+          VI32 sum = hn::Zero(di32);
+          INFERREL_UNROLLED (int link = 0; link < Dot::kChain; ++link) {
+            const int quad = group * Dot::kChain + link;
+            sum = hn::Add(sum, Dot::own_term(block.weights(quad / kSpanQuads, quad % kSpanQuads, v)));
+          }
+          own_terms[group][v] = sum;
+        }
+      }
+    }
+  }
 };
+
+HWY_INLINE VI16 even_bytes(VI16 bytes) { return hn::ShiftRight<8>(hn::ShiftLeft<8>(bytes)); }
+HWY_INLINE VI16 odd_bytes(VI16 bytes) { return hn::ShiftRight<8>(bytes); }
 
 /// Where a group's 16-bit value goes when bytes are widened by taking the even ones, then the odd.
 constexpr int paired(int group) { return (group & ~3) | (group & 1) << 1 | (group & 2) >> 1; }
@@ -97,62 +120,58 @@ struct PackedBlock {
     for (int span = 0; span < kSpans; ++span) spans[span].set(row, &block.codes[span * kSpanValues]);
   }
 
-  template <int Quad>
-  HWY_INLINE typename ByteDot<Layout>::Weights weights(int span, int vector) const {
-    return ByteDot<Layout>::weights(spans[span].template get<Quad>(vector));
-  }
-
-  /// The even and the odd bytes of a quad of sub-scales or sub-mins, as 16 bits.
-  template <int Quad>
-  HWY_INLINE std::pair<VI16, VI16> widened_sub_scales(int vector) const {
-    const VI16 bytes = hn::BitCast(di16, sub_scales.template get<Quad>(vector));
-    return {hn::ShiftRight<8>(hn::ShiftLeft<8>(bytes)), hn::ShiftRight<8>(bytes)};
+  HWY_INLINE typename ByteDot<Layout>::Weights weights(int span, int quad, int vector) const {
+    return ByteDot<Layout>::weights(spans[span].get(quad, vector));
   }
 
   HWY_INLINE BlockScales<Layout> block_scales() const {
     using Dot = ByteDot<Layout>;
     BlockScales<Layout> out;
-    unrolled<kPanelVectors>([&](auto v) HWY_ATTR {
+    INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v) {
       out.scale[v] = load_floats(scales[0] + v * kLanes);
       if constexpr (Layout.has_min) out.min[v] = load_floats(scales[1] + v * kLanes);
-      unrolled<kScaleQuads>([&](auto quad) HWY_ATTR {
-        const auto [even, odd] = widened_sub_scales<quad>(v);
-        out.sub_scales[4 * quad][v] = Dot::first_of_pair(even);
-        out.sub_scales[4 * quad + 1][v] = Dot::first_of_pair(odd);
-        out.sub_scales[4 * quad + 2][v] = Dot::second_of_pair(even);
-        out.sub_scales[4 * quad + 3][v] = Dot::second_of_pair(odd);
-        if constexpr (Layout.has_min) {
-          std::tie(out.sub_mins[2 * quad][v], out.sub_mins[2 * quad + 1][v]) =
-              widened_sub_scales<kScaleQuads + quad>(v);
+      if constexpr (kScaleQuads != 0) {
+        INFERREL_UNROLLED (int quad = 0; quad < kScaleQuads; ++quad) {
+          const VI16 bytes = hn::BitCast(di16, sub_scales.get(quad, v));
+          out.sub_scales[4 * quad][v] = Dot::first_of_pair(even_bytes(bytes));
+          out.sub_scales[4 * quad + 1][v] = Dot::first_of_pair(odd_bytes(bytes));
+          out.sub_scales[4 * quad + 2][v] = Dot::second_of_pair(even_bytes(bytes));
+          out.sub_scales[4 * quad + 3][v] = Dot::second_of_pair(odd_bytes(bytes));
+          if constexpr (Layout.has_min) {
+            const VI16 mins = hn::BitCast(di16, sub_scales.get(kScaleQuads + quad, v));
+            out.sub_mins[2 * quad][v] = even_bytes(mins);
+            out.sub_mins[2 * quad + 1][v] = odd_bytes(mins);
+          }
         }
-      });
-    });
+      }
+    }
+    out.sum_own_terms(*this);
     return out;
   }
 
   /// The weights as floats, [Layout.values][kPanelRows].
-  HWY_FLATTEN void to_floats(float* out) const {
+  HWY_NOINLINE void to_floats(float* out) const {
     for (int v = 0; v < kPanelVectors; ++v) {
       VF32 factors[2][Layout.groups()];
       for (int part = 0; part < (Layout.has_min ? 2 : 1); ++part) {
         std::ranges::fill(factors[part], load_floats(scales[part] + v * kLanes));
       }
-      unrolled<kScaleQuads ? 16 : 0>([&](auto index) HWY_ATTR {
-        const VI32 quad = hn::BitCast(di32, sub_scales.template get<index / 4>(v));
-        VF32& factor = factors[index / Layout.groups()][index % Layout.groups()];
-        factor = hn::Mul(factor, hn::ConvertTo(df, hn::ShiftRight<24>(hn::ShiftLeft<24 - index % 4 * 8>(quad))));
-      });
-      for (int span = 0; span < kSpans; ++span) {
-        unrolled<kSpanQuads>([&](auto quad) HWY_ATTR {
-          const int first = span * kSpanValues + 4 * quad;
-          VI32 codes = hn::BitCast(di32, spans[span].template get<quad>(v));
-          for (int column = first; column < first + 4; ++column, codes = hn::ShiftRight<8>(codes)) {
-            const VI32 code = hn::Sub(hn::And(codes, hn::Set(di32, 255)), hn::Set(di32, Layout.zero));
-            VF32 weight = hn::Mul(hn::ConvertTo(df, code), factors[0][first / Layout.group]);
-            if constexpr (Layout.has_min) weight = hn::Sub(weight, factors[1][first / Layout.group]);
-            hn::StoreU(weight, df, out + column * kPanelRows + v * kLanes);
-          }
-        });
+      if constexpr (kScaleQuads != 0) {
+        for (int index = 0; index < 16; ++index) {
+          const VI32 top = hn::ShiftLeftSame(hn::BitCast(di32, sub_scales.get(index / 4, v)), 24 - index % 4 * 8);
+          VF32& factor = factors[index / Layout.groups()][index % Layout.groups()];
+          factor = hn::Mul(factor, hn::ConvertTo(df, hn::ShiftRight<24>(top)));
+        }
+      }
+      for (int first = 0; first < Layout.values; first += 4) {
+        VI32 codes = hn::BitCast(di32, spans[first / kSpanValues].get(first % kSpanValues / 4, v));
+        INFERREL_UNROLLED (int column = 0; column < 4; ++column) {
+          const VI32 code = hn::Sub(hn::And(codes, hn::Set(di32, 255)), hn::Set(di32, Layout.zero));
+          VF32 weight = hn::Mul(hn::ConvertTo(df, code), factors[0][first / Layout.group]);
+          if constexpr (Layout.has_min) weight = hn::Sub(weight, factors[1][first / Layout.group]);
+          hn::StoreU(weight, df, out + (first + column) * kPanelRows + v * kLanes);
+          codes = hn::ShiftRight<8>(codes);
+        }
       }
     }
   }
@@ -161,22 +180,22 @@ struct PackedBlock {
 /// A block decoded once for many rows of input. The kernel reads it as it would a PackedBlock.
 template <BlockLayout Layout>
 struct ExpandedBlock {
-  BlockScales<Layout> scales;
-  typename ByteDot<Layout>::Weights codes[PackedBlock<Layout>::kSpans][kSpanQuads][kPanelVectors];
+  static constexpr int kSpans = Layout.values / kSpanValues;
 
-  HWY_FLATTEN void set(const PackedBlock<Layout>& packed) {
+  BlockScales<Layout> scales;
+  typename ByteDot<Layout>::Weights codes[kSpans][kSpanQuads][kPanelVectors];
+
+  void set(const PackedBlock<Layout>& packed) {
     scales = packed.block_scales();
-    for (int span = 0; span < PackedBlock<Layout>::kSpans; ++span) {
-      unrolled<kSpanQuads * kPanelVectors>([&](auto i) HWY_ATTR {
-        codes[span][i / kPanelVectors][i % kPanelVectors] =
-            packed.template weights<i / kPanelVectors>(span, i % kPanelVectors);
-      });
+    for (int span = 0; span < kSpans; ++span) {
+      INFERREL_UNROLLED (int quad = 0; quad < kSpanQuads; ++quad) {
+        INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v) codes[span][quad][v] = packed.weights(span, quad, v);
+      }
     }
   }
 
-  template <int Quad>
-  HWY_INLINE typename ByteDot<Layout>::Weights weights(int span, int vector) const {
-    return codes[span][Quad][vector];
+  HWY_INLINE typename ByteDot<Layout>::Weights weights(int span, int quad, int vector) const {
+    return codes[span][quad][vector];
   }
   HWY_INLINE const BlockScales<Layout>& block_scales() const { return scales; }
 };

@@ -37,8 +37,15 @@ constexpr int64_t kLanes = hn::MaxLanes(df);
 constexpr int kPanelVectors = 2;
 constexpr int64_t kPanelRows = kPanelVectors * kLanes;
 constexpr int64_t kCacheLine = 64;
+/// Next to no processor is left with only this, so its kernels get small tiles, which are quick to compile.
+constexpr bool kLastResort = HWY_TARGET == HWY_SSE2;
 
-/// A loop whose index is a constant, so that arrays of vectors become registers.
+/// A loop of constant length that is always unrolled, so that arrays of vectors become registers.
+#ifndef INFERREL_UNROLLED
+#define INFERREL_UNROLLED _Pragma("GCC unroll 32") for
+#endif
+
+/// The same where the index must be a constant expression. It is far slower to compile.
 template <int Count>
 HWY_INLINE void unrolled(const auto& body) {
   [&]<int... Index>(std::integer_sequence<int, Index...>)
@@ -101,6 +108,7 @@ HWY_INLINE float largest_magnitude(const float* values, int64_t count) {
 constexpr int64_t kPrefetchBytes = 3072;
 
 HWY_INLINE void prefetch(const void* data, int64_t offset, int64_t bytes) {
+#pragma GCC unroll 8
   for (int64_t line = 0; line < bytes; line += kCacheLine) {
     hwy::Prefetch(static_cast<const std::byte*>(data) + offset + line);
   }

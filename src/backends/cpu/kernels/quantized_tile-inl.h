@@ -1,0 +1,136 @@
+// The inner loop of every product with quantized weights, and the 8-bit input that it takes.
+
+#if defined(INFERREL_QUANTIZED_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef INFERREL_QUANTIZED_TILE_INL_H
+#undef INFERREL_QUANTIZED_TILE_INL_H
+#else
+#define INFERREL_QUANTIZED_TILE_INL_H
+#endif
+
+#include "backends/cpu/kernels/packed_block-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace inferrel::cpu::HWY_NAMESPACE {
+
+/// Columns whose expanded weights fill about a quarter of the first-level cache.
+template <BlockLayout Layout>
+constexpr int64_t kChunkValues = 8192 / std::max<int64_t>(kPanelRows, 16) / sizeof(typename ByteDot<Layout>::Input);
+template <BlockLayout Layout>
+constexpr int64_t kChunkBlocks = kChunkValues<Layout> / Layout.values;
+
+/// A block of input as integers in [-127, 127] with one scale, and the sums that remove the weights' zero point and
+/// min.
+template <BlockLayout Layout>
+struct InputBlock {
+  using Dot = ByteDot<Layout>;
+  static constexpr int kChainValues = 4 * Dot::kChain;
+
+  float scale;
+  typename Dot::Input values[Layout.values];
+  [[no_unique_address]] std::array<int32_t, Dot::kHasOffset ? Layout.values / kChainValues : 0> offsets;
+  [[no_unique_address]] std::array<int16_t, Layout.has_min ? Layout.groups() : 0> group_sums;
+
+  HWY_INLINE void set(const float* floats) {
+    const float largest = largest_magnitude(floats, Layout.values);
+    scale = largest / 127;
+    const VF32 inverse = hn::Set(df, largest > 1e-30F ? 127 / largest : 0);
+    group_sums = {};
+    for (int first = 0; first < Layout.values; first += kChainValues) {
+      VI32 sums = hn::Zero(di32);
+      VI32 terms = hn::Zero(di32);
+      for (int i = first; i < first + kChainValues; i += kLanes) {
+        const VI32 rounded = hn::NearestInt(hn::Mul(hn::LoadU(df, floats + i), inverse));
+        terms = hn::Add(terms, Dot::store(rounded, values + i));
+        sums = hn::Add(sums, rounded);
+      }
+      if constexpr (Layout.has_min) group_sums[paired(first / Layout.group)] += hn::ReduceSum(di32, sums);
+      if constexpr (Dot::kHasOffset) offsets[first / kChainValues] = Dot::offset(terms);
+    }
+  }
+};
+
+template <BlockLayout Layout>
+void prepare_blocks(const float* row, int64_t width, std::byte* out, int64_t chunk_stride) {
+  for (int64_t block = 0; block < width / Layout.values; ++block) {
+    auto* chunk = reinterpret_cast<InputBlock<Layout>*>(out + block / kChunkBlocks<Layout> * chunk_stride);
+    chunk[block % kChunkBlocks<Layout>].set(row + block * Layout.values);
+  }
+}
+
+/// Adds one block's exact integer product to a vector of sums, applying both sides' scales and the weights' mins.
+template <BlockLayout Layout>
+HWY_INLINE void add_block(VI32 total, const BlockScales<Layout>& scales, int v, const InputBlock<Layout>& x,
+                          float* sums) {
+  VF32 sum = hn::Mul(hn::ConvertTo(df, total), scales.scale[v]);
+  if constexpr (Layout.has_min) {
+    VI32 mins = Layout.sub_scale_bits ? hn::Zero(di32) : hn::Set(di32, x.group_sums[0]);
+    INFERREL_UNROLLED (int pair = 0; pair < Layout.groups() / 2; ++pair) {
+      mins = hn::Add(mins,
+                     hn::WidenMulPairwiseAdd(di32, scales.sub_mins[pair][v], broadcast(di16, &x.group_sums[2 * pair])));
+    }
+    sum = hn::NegMulAdd(hn::ConvertTo(df, mins), scales.min[v], sum);
+  }
+  hn::StoreU(hn::MulAdd(sum, hn::Set(df, x.scale), hn::LoadU(df, sums)), df, sums);
+}
+
+/// sums[Tile][kPanelRows] += `blocks` blocks of weights, packed or expanded, times those of Tile rows of input.
+template <BlockLayout Layout, int Tile, class Weights>
+HWY_NOINLINE void multiply_tile(const Weights* weights, const InputBlock<Layout>* input, int64_t blocks, float* sums) {
+  using Dot = ByteDot<Layout>;
+  constexpr int kSpanChains = kSpanQuads / Dot::kChain;
+  constexpr int kSums = Tile * kPanelVectors;
+  constexpr hn::DFromV<typename Dot::Sum> kSumTag;
+  const auto* next_input = reinterpret_cast<const std::byte*>(input + Tile * kChunkBlocks<Layout>);
+
+  for (const Weights* end = weights + blocks; weights != end; ++weights, ++input) {
+    // Sum i is for this row of input, and for the panel's vector i % kPanelVectors.
+    const auto x = [input](int i) -> const InputBlock<Layout>& {
+      return input[i / kPanelVectors * kChunkBlocks<Layout>];
+    };
+    const BlockScales<Layout>& scales = weights->block_scales();
+    VI32 totals[kSums];
+    INFERREL_UNROLLED (int i = 0; i < kSums; ++i) totals[i] = hn::Zero(di32);
+
+#pragma GCC unroll 1
+    for (int span = 0; span < Weights::kSpans; ++span) {
+      if constexpr (!std::is_same_v<Weights, ExpandedBlock<Layout>>) {
+        constexpr int64_t kShare = ceil_div(sizeof(Weights), Weights::kSpans);
+        prefetch(weights, kPrefetchBytes + span * kShare, kShare);
+      } else {
+        // The next tile's input lies right after this one's.
+        constexpr int64_t kShare = Tile * sizeof(*input) / Weights::kSpans;
+        prefetch(next_input, 0, kShare);
+        next_input += kShare;
+      }
+      INFERREL_UNROLLED (int chain = 0; chain < kSpanChains; ++chain) {
+        const int group = span * (kSpanValues / Layout.group) + 4 * chain * Dot::kChain / Layout.group;
+        typename Dot::Sum partial[kSums];
+        INFERREL_UNROLLED (int i = 0; i < kSums; ++i) {
+          partial[i] =
+              Dot::kHasOffset ? broadcast(kSumTag, &x(i).offsets[span * kSpanChains + chain]) : hn::Zero(kSumTag);
+          if constexpr (Dot::kHasOwnTerms) partial[i] = hn::Sub(partial[i], scales.own_terms[group][i % kPanelVectors]);
+        }
+        INFERREL_UNROLLED (int link = 0; link < Dot::kChain; ++link) {
+          const int quad = chain * Dot::kChain + link;
+          typename Dot::Weights codes[kPanelVectors];
+          INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v) codes[v] = weights->weights(span, quad, v);
+          INFERREL_UNROLLED (int i = 0; i < kSums; ++i) {
+            partial[i] = Dot::add(partial[i], codes[i % kPanelVectors], x(i).values + span * kSpanValues + 4 * quad);
+          }
+        }
+        INFERREL_UNROLLED (int i = 0; i < kSums; ++i) {
+          totals[i] = hn::Add(totals[i], Layout.sub_scale_bits
+                                             ? Dot::total(partial[i], scales.sub_scales[group][i % kPanelVectors])
+                                             : Dot::total(partial[i]));
+        }
+      }
+    }
+    INFERREL_UNROLLED (int i = 0; i < kSums; ++i)
+      add_block(totals[i], scales, i % kPanelVectors, x(i), sums + i * kLanes);
+  }
+}
+
+}  // namespace inferrel::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
