@@ -64,7 +64,8 @@ HWY_INLINE void add_block(VI32 total, const BlockScales<Layout>& scales, int v, 
   VF32 sum = hn::Mul(hn::ConvertTo(df, total), scales.scale[v]);
   if constexpr (Layout.has_min) {
     VI32 mins = Layout.sub_scale_bits ? hn::Zero(di32) : hn::Set(di32, x.group_sums[0]);
-    INFERREL_UNROLLED (int pair = 0; pair < Layout.groups() / 2; ++pair) {
+    constexpr int kPairs = Layout.groups() / 2;
+    INFERREL_UNROLLED (int pair = 0; pair < kPairs; ++pair) {
       mins = hn::Add(mins,
                      hn::WidenMulPairwiseAdd(di32, scales.sub_mins[pair][v], broadcast(di16, &x.group_sums[2 * pair])));
     }
