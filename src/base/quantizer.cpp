@@ -210,8 +210,8 @@ void quantize_two_level_block(const BlockLayout& layout, std::span<const float> 
     groups[batch].load(layout, values.subspan(batch * kLanes * layout.group));
     ideal[batch] = groups[batch].fit();
   }
-  const bool is_signed = layout.sub_scale_bits == 8;
-  const float lowest = is_signed ? -128 : 0;
+  const bool is_signed = layout.sub_scale_format == SubScaleFormat::integer;
+  const float lowest = is_signed ? -(1 << (layout.sub_scale_bits - 1)) : 0;
   const float highest = lowest + (1 << layout.sub_scale_bits) - 1;
   block.scale = choose_unit(std::span(ideal).first(batches), &Grid::step, is_signed ? lowest : highest);
   block.min = choose_unit(std::span(ideal).first(batches), &Grid::offset, highest);

@@ -13,11 +13,17 @@
 namespace inferrel {
 namespace {
 
-template <TensorType kType>
+template <TensorType kType, bool kWritable = true>
 constexpr TypeInfo quantized(std::string_view name) {
-  constexpr size_t kIndex = std::ranges::find(kQuantizedTypes, kType, &QuantizedType::type) - kQuantizedTypes.begin();
-  using Codec = block_format::Codec<kIndex>;
-  return {kType, name, Codec::kLayout.values, Codec::kFormat.bytes, &Codec::kLayout, Codec::unpack, Codec::pack};
+  using Codec = block_format::Codec<kType>;
+  TypeInfo info{kType, name, Codec::kLayout.values, Codec::kFormat.bytes, &Codec::kLayout, Codec::unpack};
+  if constexpr (kWritable) info.pack = Codec::pack;
+  return info;
+}
+
+template <TensorType kType>
+constexpr TypeInfo read_only(std::string_view name) {
+  return quantized<kType, false>(name);
 }
 
 constexpr TypeInfo unreadable(uint32_t number, std::string_view name, int block_values, int block_bytes) {
@@ -33,36 +39,36 @@ constexpr std::array kTypes = {
     quantized<TensorType::q5_0>("Q5_0"),
     quantized<TensorType::q5_1>("Q5_1"),
     quantized<TensorType::q8_0>("Q8_0"),
+    quantized<TensorType::q2_k>("Q2_K"),
+    quantized<TensorType::q3_k>("Q3_K"),
     quantized<TensorType::q4_k>("Q4_K"),
     quantized<TensorType::q5_k>("Q5_K"),
     quantized<TensorType::q6_k>("Q6_K"),
+    read_only<TensorType::q1_0>("Q1_0"),
+    read_only<TensorType::q2_0>("Q2_0"),
+    read_only<TensorType::tq1_0>("TQ1_0"),
+    read_only<TensorType::tq2_0>("TQ2_0"),
+    read_only<TensorType::mxfp4>("MXFP4"),
+    read_only<TensorType::nvfp4>("NVFP4"),
+    read_only<TensorType::iq4_nl>("IQ4_NL"),
+    read_only<TensorType::iq4_xs>("IQ4_XS"),
+    read_only<TensorType::iq1_s>("IQ1_S"),
+    read_only<TensorType::iq1_m>("IQ1_M"),
+    read_only<TensorType::iq2_xxs>("IQ2_XXS"),
+    read_only<TensorType::iq2_xs>("IQ2_XS"),
+    read_only<TensorType::iq2_s>("IQ2_S"),
+    read_only<TensorType::iq3_xxs>("IQ3_XXS"),
+    read_only<TensorType::iq3_s>("IQ3_S"),
     unreadable(9, "Q8_1", 32, 36),
-    unreadable(10, "Q2_K", 256, 84),
-    unreadable(11, "Q3_K", 256, 110),
     unreadable(15, "Q8_K", 256, 292),
-    unreadable(16, "IQ2_XXS", 256, 66),
-    unreadable(17, "IQ2_XS", 256, 74),
-    unreadable(18, "IQ3_XXS", 256, 98),
-    unreadable(19, "IQ1_S", 256, 50),
-    unreadable(20, "IQ4_NL", 32, 18),
-    unreadable(21, "IQ3_S", 256, 110),
-    unreadable(22, "IQ2_S", 256, 82),
-    unreadable(23, "IQ4_XS", 256, 136),
     unreadable(24, "I8", 1, 1),
     unreadable(25, "I16", 1, 2),
     unreadable(26, "I32", 1, 4),
     unreadable(27, "I64", 1, 8),
     unreadable(28, "F64", 1, 8),
-    unreadable(29, "IQ1_M", 256, 56),
     unreadable(31, "Q4_0_4_4", 32, 18),
     unreadable(32, "Q4_0_4_8", 32, 18),
     unreadable(33, "Q4_0_8_8", 32, 18),
-    unreadable(34, "TQ1_0", 256, 54),
-    unreadable(35, "TQ2_0", 256, 66),
-    unreadable(39, "MXFP4", 32, 17),
-    unreadable(40, "NVFP4", 64, 36),
-    unreadable(41, "Q1_0", 128, 18),
-    unreadable(42, "Q2_0", 64, 18),
     unreadable(kFirstTypeOutsideGguf, "BOOL", 1, 1),
     unreadable(kFirstTypeOutsideGguf + 1, "U8", 1, 1),
     unreadable(kFirstTypeOutsideGguf + 2, "U16", 1, 2),
@@ -75,17 +81,22 @@ constexpr std::array kTypes = {
     unreadable(kFirstTypeOutsideGguf + 9, "F4", 2, 1),
 };
 
-std::string readable_names() {
+std::string names_of(bool (*is_listed)(TensorType)) {
   std::string names;
   for (const TypeInfo& info : kTypes) {
-    if (is_readable(info.type)) names += str("{}{}", names.empty() ? "" : ", ", info.name);
+    if (is_listed(info.type)) names += str("{}{}", names.empty() ? "" : ", ", info.name);
   }
   return names;
 }
 
+[[noreturn]] void fail_to_write(std::string_view name) {
+  fail("{} is not a tensor type that can be written; choose one of {}", name, names_of(is_writable));
+}
+
 const TypeInfo& checked_info(TensorType type, size_t count) {
   const TypeInfo& info = type_info(type);
-  if (!is_readable(type)) fail("{} tensors are not supported; use a model in one of {}", info.name, readable_names());
+  if (!is_readable(type))
+    fail("{} tensors are not supported; use a model in one of {}", info.name, names_of(is_readable));
   byte_size(type, count);
   return info;
 }
@@ -106,18 +117,6 @@ void convert_each(const void* source, size_t count, void* target) {
   if (done < count) piece(done, count - done);
 }
 
-void decode(const BlockLayout& layout, const Block& block, float* __restrict out) {
-  constexpr int kPiece = 16;  // divides every group
-  const float scale = f16_to_float(block.scale);
-  const float min = layout.has_min ? f16_to_float(block.min) : 0;
-  for (int first = 0; first < layout.values; first += kPiece) {
-    const int group = first / layout.group;
-    const float step = layout.sub_scale_bits > 0 ? scale * block.sub_scales[group] : scale;
-    const float offset = layout.sub_scale_bits > 0 && layout.has_min ? min * block.sub_mins[group] : min;
-    for (int i = 0; i < kPiece; ++i) out[first + i] = step * (block.codes[first + i] - layout.zero) - offset;
-  }
-}
-
 }  // namespace
 
 std::span<const TypeInfo> all_types() { return kTypes; }
@@ -125,21 +124,23 @@ std::span<const TypeInfo> all_types() { return kTypes; }
 const TypeInfo& type_info(TensorType type) {
   const auto info = std::ranges::find(kTypes, type, &TypeInfo::type);
   if (info == kTypes.end()) {
-    fail("tensor type {} is unknown; use a model in one of {}", static_cast<uint32_t>(type), readable_names());
+    fail("tensor type {} is unknown; use a model in one of {}", static_cast<uint32_t>(type), names_of(is_readable));
   }
   return *info;
 }
 
 TensorType parse_tensor_type(std::string_view name) {
   for (const TypeInfo& info : kTypes) {
-    if (is_readable(info.type) && ascii_lowercase(name) == ascii_lowercase(info.name)) return info.type;
+    if (is_writable(info.type) && ascii_lowercase(name) == ascii_lowercase(info.name)) return info.type;
   }
-  fail("{} is not a supported tensor type; choose one of {}", name, readable_names());
+  fail_to_write(name);
 }
 
 bool is_readable(TensorType type) {
   return is_float(type) || std::ranges::count(kQuantizedTypes, type, &QuantizedType::type) > 0;
 }
+
+bool is_writable(TensorType type) { return is_float(type) || (is_readable(type) && type_info(type).pack); }
 
 int64_t byte_size(TensorType type, int64_t count) {
   const TypeInfo& info = type_info(type);
@@ -169,6 +170,7 @@ void to_floats(TensorType type, const std::byte* data, std::span<float> out) {
 
 void from_floats(TensorType type, std::span<const float> values, std::byte* out) {
   const TypeInfo& info = checked_info(type, values.size());
+  if (!is_writable(type)) fail_to_write(info.name);
   if (type == TensorType::f32) {
     std::copy_n(std::as_bytes(values).data(), values.size_bytes(), out);
   } else if (type == TensorType::f16) {

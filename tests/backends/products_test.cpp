@@ -1,4 +1,5 @@
 #include "backends/check.h"
+#include "backends/cpu/kernels.h"
 
 namespace inferrel {
 namespace {
@@ -118,6 +119,7 @@ TEST_P(Products, LoseNoMoreThanTheRoundingOfActivations) {
 /// A sum's bound is loose, since its errors mostly cancel. With one weight in each row nothing can.
 TEST(QuantizedProducts, RoundActivationsToTheNearestStep) {
   for (const auto& [type, layout] : kQuantizedTypes) {
+    if (!is_writable(type)) continue;
     SCOPED_TRACE(type_info(type).name);
     Floats diagonal(33 * layout.values);
     for (int row = 0; row < 33; ++row) diagonal[row * layout.values + row * 7 % layout.values] = 1;
@@ -141,6 +143,7 @@ Table extreme_input(Random& /*random*/, int64_t rows, int64_t width) {
 
 TEST(QuantizedProducts, SurviveExtremeCodes) {
   for (const auto& [type, layout] : kQuantizedTypes) {
+    if (!is_writable(type)) continue;
     const TypeInfo& info = type_info(type);
     SCOPED_TRACE(info.name);
     const Shape shape{20, 512};
@@ -152,7 +155,9 @@ TEST(QuantizedProducts, SurviveExtremeCodes) {
       info.unpack(&bytes[at], block);
       for (int i = 0; i < layout.values; ++i)
         block.codes[i] = ((i >> (row / 2)) + row) % 2 ? (1 << layout.bits) - 1 : 0;
-      block.sub_scales.fill(static_cast<int8_t>(layout.sub_scale_bits == 8 ? -128 : (1 << layout.sub_scale_bits) - 1));
+      const int range = 1 << layout.sub_scale_bits;
+      block.sub_scales.fill(
+          static_cast<int8_t>(layout.sub_scale_format == SubScaleFormat::integer ? -range / 2 : range - 1));
       info.pack(block, &bytes[at]);
     }
     const Weights w{{{"extreme", Random::stored_tensor(shape, type, bytes)}}};
@@ -161,6 +166,46 @@ TEST(QuantizedProducts, SurviveExtremeCodes) {
            .reference = each_row([&](const Row& x) { return w.times(x); }),
            .lengths = {1, 20},
            .input = extreme_input});
+  }
+}
+
+/// Extremes for the types that cannot be written: each row of input has the signs of a row of weights.
+TEST_P(Products, SurviveSumsInWhichNothingCancels) {
+  const Weights w = weights({20, 512});
+  Case test = plain(w);
+  Table input(20, Row(512));
+  for (int i = 0; i < 20 * 512; ++i) input[i / 512][i % 512] = std::copysign(127, w.values[i]);
+  GraphBuilder builder;
+  builder.output(test.graph(builder.input(Entry::decode, 512)));
+  for (const auto& device : all_devices()) {
+    EXPECT_TRUE(is_near(Runner(builder.network(), *device).run({input})[0], test.reference(input), test.tolerance))
+        << device->name();
+  }
+}
+
+/// Any bytes at all, and so scales from the subnormal to the largest.
+TEST(QuantizedProducts, PackWithoutLossAndWithoutGrowing) {
+  constexpr int64_t kWidth = 4096;
+  std::mt19937 engine(1);  // NOLINT(bugprone-random-generator-seed): the test must repeat
+  for (const auto& [type, layout] : kQuantizedTypes) {
+    for (const cpu::Kernels& kernels : cpu::available_kernels()) {
+      SCOPED_TRACE(str("{} on {}", type_info(type).name, kernels.instruction_set));
+      const cpu::MatrixKernel& kernel = kernels.matrix.at({type, Precision::automatic});
+      std::vector<std::byte> rows(byte_size(type, kernels.panel_rows * kWidth));
+      std::ranges::generate(rows, [&] { return static_cast<std::byte>(engine()); });
+      ASSERT_EQ(kernel.panel_bytes(kWidth), std::ssize(rows));
+      std::vector<std::byte> panel(rows.size());
+      kernel.pack(rows.data(), kernels.panel_rows, kWidth, panel.data());
+      Floats expected(kWidth);
+      Floats actual(kWidth);
+      // Without an instruction for it, Highway widens an F16 infinity or NaN to a large number.
+      const auto same = [](float got, float wanted) { return got == wanted || !std::isfinite(wanted); };
+      for (int64_t row = 0; row < kernels.panel_rows; ++row) {
+        to_floats(type, &rows[row * byte_size(type, kWidth)], expected);
+        kernel.unpack_row(panel.data(), row, kWidth, actual.data());
+        ASSERT_TRUE(std::ranges::equal(actual, expected, same)) << "row " << row;
+      }
+    }
   }
 }
 

@@ -35,10 +35,11 @@ TEST(Half, EveryValueSurvivesWideningAndNarrowing) {
   }
 }
 
-TEST(TensorType, NamesWhatItCannotRead) {
+TEST(TensorType, NamesWhatItCannotReadOrWrite) {
   EXPECT_EQ(parse_tensor_type("q4_k"), TensorType::q4_k);
   EXPECT_THAT([] { parse_tensor_type("IQ2_XS"); }, fails_with("IQ2_XS", "Q4_K"));
-  EXPECT_THAT([] { to_floats(TensorType{17}, nullptr, {}); }, fails_with("IQ2_XS"));
+  EXPECT_THAT([] { from_floats(TensorType::iq2_xs, {}, nullptr); }, fails_with("IQ2_XS", "Q4_K"));
+  EXPECT_THAT([] { to_floats(TensorType{15}, nullptr, {}); }, fails_with("Q8_K"));
   EXPECT_THAT([] { type_info(TensorType{4}); }, fails_with("type 4"));
   EXPECT_THAT([] { byte_size(TensorType::q4_k, 576); }, fails_with("576", "Q4_K"));
 }
@@ -92,7 +93,13 @@ TEST_P(Quantized, ExtremeInputGivesFiniteValues) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(EveryType, Quantized, testing::ValuesIn(kQuantizedTypes),
+std::vector<QuantizedType> writable_types() {
+  std::vector<QuantizedType> types(kQuantizedTypes.begin(), kQuantizedTypes.end());
+  std::erase_if(types, [](const QuantizedType& entry) { return !is_writable(entry.type); });
+  return types;
+}
+
+INSTANTIATE_TEST_SUITE_P(EveryWritableType, Quantized, testing::ValuesIn(writable_types()),
                          [](const auto& test) { return std::string(type_info(test.param.type).name); });
 
 }  // namespace

@@ -1,5 +1,6 @@
 """Block formats against the gguf package, and the quantizer's error against llama-quantize."""
 
+import ctypes
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,8 @@ import pytest
 from support.checkpoints import PROBES, write_gguf
 
 QUANTIZED = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K"]
+CODEBOOK_TYPES = ["IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"]
+ROOT = Path(__file__).parents[2]
 
 
 def recode(data, source, target):
@@ -64,11 +67,36 @@ def llama_quantize(folder, name):
     return {tensor_names[tensor.name]: tensor.data for tensor in tensors}
 
 
-@pytest.mark.parametrize("name", [*QUANTIZED, "F16", "BF16"])
+@pytest.mark.parametrize(
+    "name", [*QUANTIZED, "Q2_K", "Q3_K", "TQ1_0", "TQ2_0", "IQ4_NL", "IQ4_XS", *CODEBOOK_TYPES, "F16", "BF16"]
+)
 def test_random_bytes_decode_as_in_the_gguf_package(name):
     _, block_bytes = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[name]]
     data = np.random.default_rng(0).integers(256, size=4099 * block_bytes, dtype=np.uint8)
     np.testing.assert_array_equal(recode(data, name, "F32").view(np.float32), decode(data, name))
+
+
+@pytest.mark.parametrize(("name", "values", "block_bytes"), [("MXFP4", 32, 17), ("NVFP4", 64, 36), ("Q1_0", 128, 18)])
+def test_types_that_the_package_lacks_decode_as_in_ggml(name, values, block_bytes):
+    ggml = ctypes.CDLL(next(Path(sys.prefix, "lib").glob("libggml-base.*")))
+    data = np.random.default_rng(0).integers(256, size=4099 * block_bytes, dtype=np.uint8)
+    expected = np.empty(4099 * values, np.float32)
+    ggml[f"dequantize_row_{name.lower()}"](data.ctypes, expected.ctypes, ctypes.c_int64(expected.size))
+    np.testing.assert_array_equal(recode(data, name, "F32").view(np.float32), expected)
+
+
+def test_q2_0_is_a_scale_and_a_string_of_two_bit_codes():
+    # Neither oracle is recent enough to have this type.
+    blocks = np.random.default_rng(0).integers(256, size=(99, 18), dtype=np.uint8)
+    codes = (blocks[:, 2:, None] >> np.arange(0, 8, 2) & 3).reshape(-1, 64).astype(np.float32)
+    with np.errstate(all="ignore"):
+        expected = blocks[:, :2].view(np.float16) * (codes - 1)
+    np.testing.assert_array_equal(recode(blocks, "Q2_0", "F32").view(np.float32), expected.ravel())
+
+
+def test_the_generated_codebooks_are_current():
+    generated = subprocess.check_output([sys.executable, ROOT / "scripts/generate_codebooks.py"], text=True)
+    assert generated == (ROOT / "src/base/codebook_entries.h").read_text()
 
 
 @pytest.mark.parametrize("name", ["F16", "BF16"])

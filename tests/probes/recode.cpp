@@ -1,5 +1,6 @@
 // recode FROM TO: converts the values on standard input from one tensor type to another, onto standard output.
 
+#include <algorithm>
 #include <iostream>
 #include <sstream>
 #include <vector>
@@ -9,7 +10,9 @@
 int main(int argc, char** argv) try {
   using namespace inferrel;
   if (argc != 3) throw std::invalid_argument("usage: recode FROM TO");
-  const TypeInfo& from = type_info(parse_tensor_type(argv[1]));
+  const auto named = std::ranges::find(all_types(), argv[1], &TypeInfo::name);
+  if (named == all_types().end()) throw std::invalid_argument("FROM is no tensor type");
+  const TypeInfo& from = *named;
   const TensorType to = parse_tensor_type(argv[2]);
   std::ostringstream input;
   input << std::cin.rdbuf();

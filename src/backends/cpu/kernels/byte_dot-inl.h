@@ -55,6 +55,7 @@ struct QuadDot {
   /// The start of a chain's sum, which removes the zero point.
   static HWY_INLINE int32_t offset(VI32 terms) { return hn::ReduceSum(di32, terms); }
   static HWY_INLINE Weights weights(VU8 codes) { return codes; }
+  static HWY_INLINE VU8 codes(Weights weights) { return weights; }
   /// Sub-scales come as pairs of 16 bits.
   static HWY_INLINE Sum first_of_pair(VI16 pair) { return hn::PromoteEvenTo(di32, pair); }
   static HWY_INLINE Sum second_of_pair(VI16 pair) { return hn::PromoteOddTo(di32, pair); }
@@ -117,6 +118,9 @@ struct WinogradDot : QuadDot<Layout> {
   static HWY_INLINE Weights weights(VU8 codes) {
     const auto pairs = hn::BitCast(du16, codes);
     return {hn::BitCast(di16, hn::And(pairs, hn::Set(du16, 255))), hn::BitCast(di16, hn::ShiftRight<8>(pairs))};
+  }
+  static HWY_INLINE VU8 codes(Weights weights) {
+    return hn::BitCast(du8, hn::Or(weights.even, hn::ShiftLeft<8>(weights.odd)));
   }
   static HWY_INLINE VI32 own_term(Weights codes) { return hn::WidenMulPairwiseAdd(di32, codes.even, codes.odd); }
 

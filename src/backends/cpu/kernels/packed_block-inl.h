@@ -96,9 +96,52 @@ HWY_INLINE VI16 odd_bytes(VI16 bytes) { return hn::ShiftRight<8>(bytes); }
 /// Where a group's 16-bit value goes when bytes are widened by taking the even ones, then the odd.
 constexpr int paired(int group) { return (group & ~3) | (group & 1) << 1 | (group & 2) >> 1; }
 
+/// A block decoded once for many rows of input. The tile reads it as it would a PackedBlock.
+template <BlockLayout Layout>
+struct ExpandedBlock {
+  using Dot = ByteDot<Layout>;
+  static constexpr int kSpans = ceil_div(Layout.values, kSpanValues);
+  static constexpr int kQuads = std::min(kSpanQuads, Layout.values / 4);  ///< In a span.
+
+  BlockScales<Layout> scales;
+  typename Dot::Weights codes[kSpans][kQuads][kPanelVectors];
+
+  HWY_INLINE typename Dot::Weights weights(int span, int quad, int vector) const { return codes[span][quad][vector]; }
+  HWY_INLINE const BlockScales<Layout>& block_scales() const { return scales; }
+
+  /// Writes the weights as floats, [Layout.values][kPanelRows], and returns their end.
+  HWY_NOINLINE float* to_floats(float* out) const {
+    const auto times_half = [](VF32 factor, auto pairs, bool high) HWY_ATTR {
+      const VI32 lanes = hn::BitCast(di32, pairs);
+      return hn::Mul(factor, hn::ConvertTo(df, hn::ShiftRight<16>(high ? lanes : hn::ShiftLeft<16>(lanes))));
+    };
+    for (unsigned group = 0; group < Layout.groups(); ++group) {
+      for (int v = 0; v < kPanelVectors; ++v) {
+        VF32 step = scales.scale[v];
+        VF32 min = Layout.has_min ? scales.min[v] : hn::Zero(df);
+        if constexpr (Layout.sub_scale_bits != 0) {
+          step = times_half(step, scales.sub_scales[group][v], false);
+          if constexpr (Layout.has_min) min = times_half(min, scales.sub_mins[paired(group) / 2][v], paired(group) % 2);
+        }
+        for (unsigned first = group * Layout.group; first < (group + 1) * Layout.group; first += 4) {
+          VI32 quad = hn::BitCast(di32, Dot::codes(codes[first / kSpanValues][first % kSpanValues / 4][v]));
+          INFERREL_UNROLLED (int column = 0; column < 4; ++column) {
+            const VI32 level = hn::Sub(hn::And(quad, hn::Set(di32, 255)), hn::Set(di32, Layout.zero));
+            const VF32 weight = hn::Mul(hn::ConvertTo(df, level), step);
+            hn::StoreU(hn::Sub(weight, min), df, out + (first + column) * kPanelRows + v * kLanes);
+            quad = hn::ShiftRight<8>(quad);
+          }
+        }
+      }
+    }
+    return out + Layout.values * kPanelRows;
+  }
+};
+
 /// One block of each row of a panel.
 template <BlockLayout Layout>
 struct PackedBlock {
+  static constexpr BlockLayout kForm = Layout;
   static constexpr int kSpans = Layout.values / kSpanValues;
   static constexpr int kScaleQuads = Layout.sub_scale_bits ? Layout.groups() / 4 : 0;
 
@@ -149,55 +192,14 @@ struct PackedBlock {
     return out;
   }
 
-  /// The weights as floats, [Layout.values][kPanelRows].
-  HWY_NOINLINE void to_floats(float* out) const {
-    for (int v = 0; v < kPanelVectors; ++v) {
-      VF32 factors[2][Layout.groups()];
-      for (int part = 0; part < (Layout.has_min ? 2 : 1); ++part) {
-        std::ranges::fill(factors[part], load_floats(scales[part] + v * kLanes));
-      }
-      if constexpr (kScaleQuads != 0) {
-        for (int index = 0; index < 16; ++index) {
-          const VI32 top = hn::ShiftLeftSame(hn::BitCast(di32, sub_scales.get(index / 4, v)), 24 - index % 4 * 8);
-          VF32& factor = factors[index / Layout.groups()][index % Layout.groups()];
-          factor = hn::Mul(factor, hn::ConvertTo(df, hn::ShiftRight<24>(top)));
-        }
-      }
-      for (int first = 0; first < Layout.values; first += 4) {
-        VI32 codes = hn::BitCast(di32, spans[first / kSpanValues].get(first % kSpanValues / 4, v));
-        INFERREL_UNROLLED (int column = 0; column < 4; ++column) {
-          const VI32 code = hn::Sub(hn::And(codes, hn::Set(di32, 255)), hn::Set(di32, Layout.zero));
-          VF32 weight = hn::Mul(hn::ConvertTo(df, code), factors[0][first / Layout.group]);
-          if constexpr (Layout.has_min) weight = hn::Sub(weight, factors[1][first / Layout.group]);
-          hn::StoreU(weight, df, out + (first + column) * kPanelRows + v * kLanes);
-          codes = hn::ShiftRight<8>(codes);
-        }
-      }
-    }
-  }
-};
-
-/// A block decoded once for many rows of input. The kernel reads it as it would a PackedBlock.
-template <BlockLayout Layout>
-struct ExpandedBlock {
-  static constexpr int kSpans = Layout.values / kSpanValues;
-
-  BlockScales<Layout> scales;
-  typename ByteDot<Layout>::Weights codes[kSpans][kSpanQuads][kPanelVectors];
-
-  void set(const PackedBlock<Layout>& packed) {
-    scales = packed.block_scales();
+  HWY_INLINE void expand(ExpandedBlock<Layout>* out) const {
+    out->scales = block_scales();
     for (int span = 0; span < kSpans; ++span) {
       INFERREL_UNROLLED (int quad = 0; quad < kSpanQuads; ++quad) {
-        INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v) codes[span][quad][v] = packed.weights(span, quad, v);
+        INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v) out->codes[span][quad][v] = weights(span, quad, v);
       }
     }
   }
-
-  HWY_INLINE typename ByteDot<Layout>::Weights weights(int span, int quad, int vector) const {
-    return codes[span][quad][vector];
-  }
-  HWY_INLINE const BlockScales<Layout>& block_scales() const { return scales; }
 };
 
 }  // namespace inferrel::cpu::HWY_NAMESPACE

@@ -78,7 +78,7 @@ HWY_INLINE void add_block(VI32 total, const BlockScales<Layout>& scales, int v, 
 template <BlockLayout Layout, int Tile, class Weights>
 HWY_NOINLINE void multiply_tile(const Weights* weights, const InputBlock<Layout>* input, int64_t blocks, float* sums) {
   using Dot = ByteDot<Layout>;
-  constexpr int kSpanChains = kSpanQuads / Dot::kChain;
+  constexpr int kSpanChains = ExpandedBlock<Layout>::kQuads / Dot::kChain;
   constexpr int kSums = Tile * kPanelVectors;
   constexpr hn::DFromV<typename Dot::Sum> kSumTag;
   const auto* next_input = reinterpret_cast<const std::byte*>(input + Tile * kChunkBlocks<Layout>);

@@ -42,7 +42,7 @@ constexpr bool kLastResort = HWY_TARGET == HWY_SSE2;
 
 /// A loop of constant length that is always unrolled, so that arrays of vectors become registers.
 #ifndef INFERREL_UNROLLED
-#define INFERREL_UNROLLED _Pragma("GCC unroll 32") for
+#define INFERREL_UNROLLED _Pragma("GCC unroll 64") for
 #endif
 
 /// The same where the index must be a constant expression. It is far slower to compile.
