@@ -37,7 +37,7 @@ def violations(source: Path) -> list[str]:
         text = path.read_text(encoding="utf-8")
         for bracket, header in re.findall(r'^\s*#\s*include\s*([<"])(.+?)[>"]', text, re.MULTILINE):
             target = header.split("/")[0]
-            ours = bracket == '"' or target in ALLOWED
+            ours = bracket == '"' or (target in ALLOWED and "/" in header)  # <memory> is not our memory/
             if ours and (".." in header or target not in {folder, "base", *ALLOWED[folder]}):
                 found.append(f"{path}: {folder} may not include {header}")
     return found
