@@ -29,11 +29,12 @@ int open_nameless([[maybe_unused]] const fs::path& folder) {
 
 }  // namespace
 
-AtomicFile::AtomicFile(const fs::path& path)
-    : path_(fs::weakly_canonical(fs::absolute(path))), draft_(str("{}.{:08x}.part", path_, std::random_device()())) {
+AtomicFile::AtomicFile(const fs::path& path) {
   if (fs::exists(path) && !fs::is_regular_file(path)) {
     fail("{} is not an ordinary file; name a file to write", path.string());
   }
+  path_ = fs::weakly_canonical(fs::absolute(path));
+  draft_ = str("{}.{:08x}.part", path_, std::random_device()());
   descriptor_ = open_nameless(fs::path(path_).parent_path());
   is_nameless_ = descriptor_ >= 0;
   if (!is_nameless_) descriptor_ = open(draft_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, kPermissions);

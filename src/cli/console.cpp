@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text_file.h"
+#include "text/tokenizers/characters.h"
 
 namespace inferrel::cli {
 namespace {
@@ -43,6 +44,11 @@ void Progress::show(std::string_view task, int64_t done, int64_t total) {
 
 std::string read_document(const std::string& file) {
   std::string text = file == "-" ? read_standard_input() : read_text_file(file);
+  // The tokenizer would turn each accented letter of a Latin-1 file into U+FFFD, and say nothing.
+  if (const std::string valid = tokenizers::valid_utf8(text); valid != text) {
+    fail("{} is not UTF-8 at line {}; save it as UTF-8", file == "-" ? "standard input" : file,
+         std::count(text.begin(), std::ranges::mismatch(text, valid).in1, '\n') + 1);
+  }
   if (text.ends_with('\n')) text.resize(text.size() - (text.ends_with("\r\n") ? 2 : 1));
   return text;
 }

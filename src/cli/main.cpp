@@ -52,10 +52,15 @@ void add_text(CLI::App& command, TextArguments& text, const std::string& what) {
   command.add_option("-f,--file", text.file, what + ", from a file")->excludes(direct);
 }
 
+/// CLI11 takes a comma for a thousands separator, and would read 0,7 as 7.
+std::string without_comma(const std::string& number) {
+  return number.find(',') == std::string::npos ? "" : str("{} has a comma; write a decimal point", number);
+}
+
 void add_sampling(CLI::App& command, SamplingArguments& sampling) {
   const std::string group = "Sampling (the defaults are the model's own)";
   const auto add = [&](const std::string& name, auto& value, const std::string& help) {
-    return command.add_option(name, value, help)->group(group);
+    return command.add_option(name, value, help)->group(group)->check(without_comma);
   };
   add("--temp,--temperature", sampling.temperature, "0 always takes the likeliest token");
   add("--top-k", sampling.top_k, "Keep this many tokens; 0 keeps all");
@@ -175,6 +180,15 @@ int report(std::string message, int status) {
   return status;
 }
 
+/// CLI11 would take a text such as "[INST]" or "[1, 2]" for a list. Its escape for that is to double each character.
+std::string escaped(const std::string& argument) {
+  const size_t value = argument.starts_with("--") ? argument.find('=') + 1 : 0;
+  if (!argument.ends_with(']') || argument[value] != '[') return argument;
+  std::string doubled = argument.substr(0, value);
+  for (const char character : argument.substr(value)) doubled.append(2, character);
+  return doubled;
+}
+
 int parse_and_run(int argc, char** argv) {
   CLI::App app("Runs open language, embedding and music models.", "inferrel");
   app.set_version_flag("--version", INFERREL_VERSION);
@@ -207,7 +221,9 @@ int parse_and_run(int argc, char** argv) {
       ->add_flag("--json", json, "Print JSON");
 
   try {
-    app.parse(argc, argv);
+    std::vector<std::string> last_first;
+    while (--argc > 0) last_first.push_back(escaped(argv[argc]));
+    app.parse(std::move(last_first));
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
