@@ -8,7 +8,7 @@ import pytest
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
-pytest.register_assert_rewrite("support", "architectures")
+pytest.register_assert_rewrite("support", "architectures", "cli")
 
 
 def pytest_addoption(parser):
