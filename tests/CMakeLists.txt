@@ -17,10 +17,10 @@ endfunction()
 inferrel_test(base room_base)
 inferrel_test(loading room_loading)
 inferrel_test(text room_text)
-inferrel_test(graph room_graph)
+inferrel_test(graph room_backends)
 inferrel_test(backends room_backends)
-inferrel_test(architectures room_architectures)
-inferrel_test(memory room_engine)
+inferrel_test(architectures room_engine)
+inferrel_test(memory room_memory room_backends)
 inferrel_test(engine room_engine)
 
 # Each file in tests/probes is a program through which the Python tests reach a part that has no command.

@@ -12,21 +12,38 @@ namespace inferrel {
 using Page = std::shared_ptr<std::byte>;
 
 /// Hands out pages of device memory within a budget, taking the memory only as it is needed. It must outlive them.
+///
+/// Memory comes in slabs, each cut into pages of one size. Slabs may pass the budget by one for each size, so that
+/// pages taken from an empty pool can fill it exactly.
 class PagePool {
  public:
-  PagePool(Device& device, int64_t budget) : device_(device), budget_(budget) {}
+  PagePool(Device& device, int64_t budget);
 
   int64_t budget() const { return budget_; }
   int64_t free_bytes() const { return budget_ - used_; }
-  /// Its contents are arbitrary. The caller checks free_bytes() first.
+  /// Its contents are arbitrary. Null if the budget is short, or if what is free lies in slabs of other sizes.
   Page take(int64_t bytes);
+  /// Gives the slabs that nobody uses back to the device.
+  void trim();
 
  private:
+  struct Slab {
+    std::shared_ptr<std::byte> memory;
+    int64_t pages_in_use = 0;
+  };
+  struct Slot {
+    std::shared_ptr<Slab> slab;
+    std::byte* data;
+  };
+
+  bool add_slab(int64_t page_bytes);
+
   Device& device_;
   int64_t budget_;
+  int64_t slab_bytes_;
   int64_t used_ = 0;
-  int64_t idle_bytes_ = 0;
-  std::map<int64_t, std::vector<Page>> idle_;  ///< By size. Each holds the slab that it is part of.
+  int64_t held_ = 0;                           ///< In slabs, used or not.
+  std::map<int64_t, std::vector<Slot>> idle_;  ///< By size.
 };
 
 }  // namespace inferrel

@@ -26,7 +26,8 @@ int64_t StateLayout::peak_bytes(int64_t length, int64_t step, int64_t encoded) c
   for (size_t state = 0; state < specs_.size(); ++state) {
     const StateSpec& spec = specs_[state];
     // A window seldom starts where a page does.
-    const int64_t held = spec.window == 0 ? length : std::min(length, spec.window + step + kPageTokens);
+    const int64_t held =
+        spec.window == 0 ? length : std::min(length, spec.window + std::min(step, length) + kPageTokens);
     bytes += page_count(spec, held, encoded) * page_bytes_[state];
   }
   return bytes;
@@ -45,7 +46,10 @@ bool SequenceState::reserve(int64_t count, int64_t encoded) {
   if (bytes > pool_->free_bytes()) return false;
   for (size_t state = 0; state < pages_.size(); ++state) {
     while (missing(state) > 0) {
-      tables_[state].push_back(pages_[state].emplace_back(pool_->take(layout_->page_bytes_[state])).get());
+      Page page = pool_->take(layout_->page_bytes_[state]);
+      if (!page) return false;
+      tables_[state].push_back(page.get());
+      pages_[state].push_back(std::move(page));
     }
   }
   return true;

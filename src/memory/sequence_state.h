@@ -33,8 +33,7 @@ class SequenceState {
   int64_t length() const { return length_; }
   std::span<const PageTable> tables() const { return tables_; }
 
-  /// Makes room for `count` more tokens and an encoder input of `encoded`. If the pool is short, takes nothing and
-  /// returns false.
+  /// Makes room for `count` more tokens and an encoder input of `encoded`. False if the pool is short.
   bool reserve(int64_t count, int64_t encoded);
   /// Counts tokens as evaluated, and lets go of the pages that have left their window.
   void advance(int64_t count);
