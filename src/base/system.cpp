@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <fstream>
 #include <limits>
+#include <map>
 #include <optional>
 #include <set>
 #include <thread>
@@ -52,6 +53,15 @@ std::string read_field(const fs::path& path, std::string_view key) {
   return {};
 }
 
+/// What a cgroup holds that the kernel cannot drop to make room, as it can the cache of files.
+int64_t pinned_memory(const fs::path& folder) {
+  std::map<std::string, int64_t> sizes;
+  std::ifstream file(folder / "memory.stat");
+  for (std::string key; file >> key;) file >> sizes[key];
+  const bool is_version_1 = sizes.contains("total_rss");
+  return is_version_1 ? sizes["total_rss"] + sizes["total_shmem"] : sizes["anon"] + sizes["shmem"];
+}
+
 }  // namespace
 
 int cpu_quota(const fs::path& root) {
@@ -86,8 +96,9 @@ int64_t available_memory(const fs::path& root) {
   const std::string kibibytes = read_field(root / "proc/meminfo", "MemAvailable");
   int64_t bytes = kibibytes.empty() ? std::numeric_limits<int64_t>::max() : std::stoll(kibibytes) * 1024;
   for (const fs::path& folder : cgroup_folders(root, "memory")) {
-    for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
-      bytes = std::min(bytes, read_limit(folder / name).value_or(bytes));
+    for (const char* name : {"memory.max", "memory.high", "memory.limit_in_bytes"}) {
+      const std::optional<int64_t> limit = read_limit(folder / name);
+      if (limit) bytes = std::clamp<int64_t>(*limit - pinned_memory(folder), 0, bytes);
     }
   }
   return bytes;

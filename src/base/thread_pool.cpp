@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <chrono>
+#include <system_error>
 #include <utility>
+
+#include "base/error.h"
 
 namespace inferrel {
 namespace {
@@ -32,11 +35,20 @@ class Backoff {
 }  // namespace
 
 ThreadPool::ThreadPool(int threads) : threads_(threads) {
+  constexpr int kMostThreads = 4096;
+  if (threads < 1 || threads > kMostThreads) fail("{} threads cannot be run; give 1 to {}", threads, kMostThreads);
   workers_.reserve(threads - 1);
-  for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { work(thread); });
+  try {
+    for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { work(thread); });
+  } catch (const std::system_error&) {
+    stop();
+    fail("the system allowed only {} of {} threads; ask for fewer with -t", workers_.size() + 1, threads);
+  }
 }
 
-ThreadPool::~ThreadPool() {
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
   stopping_ = true;
   ++wakeups_;
   wakeups_.notify_all();

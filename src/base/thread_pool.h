@@ -21,7 +21,8 @@ class ThreadPool {
 
   int threads() const { return threads_; }
 
-  /// Bounds on the number of items that a thread takes at once. Between them, pieces shrink as the loop runs out.
+  /// How many items a thread should take at once. Between the two, pieces shrink as the loop runs out. They only tune
+  /// the sharing: a body must take a piece of any size.
   struct Pieces {
     int64_t smallest = 1;
     int64_t largest = std::numeric_limits<int64_t>::max();
@@ -46,6 +47,7 @@ class ThreadPool {
     void (*body)(const void*, int64_t, int64_t, int);
   };
 
+  void stop();
   void share(const Loop& loop);
   void take_pieces(int thread);
   void work(int thread);
