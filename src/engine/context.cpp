@@ -37,10 +37,14 @@ int64_t fitted_length(const Model& model, const StateLayout& layout, const Conte
   return length;
 }
 
+int64_t checked_batch(int64_t batch) {
+  if (batch < 1) fail("a batch of {} tokens can do nothing; give 1 or more", batch);
+  return batch;
+}
+
 Scheduler::Limits batch_limits(const Model& model, int64_t batch) {
   // A row of logits can take a megabyte, so a batch of them would outweigh all other buffers.
   constexpr int64_t kLogits = 8 << 20;
-  if (batch < 1) fail("a batch of {} tokens can do nothing; give 1 or more", batch);
   return {batch, std::max<int64_t>(16, kLogits / model.network().vocabulary)};
 }
 
@@ -49,9 +53,10 @@ Scheduler::Limits batch_limits(const Model& model, int64_t batch) {
 Context::Context(std::shared_ptr<const Model> model, const ContextOptions& options)
     : model_(std::move(model)),
       layout_(generative(*model_).network().states, model_->program()),
+      batch_(checked_batch(options.batch)),
       memory_(options.memory > 0 ? options.memory : memory_for_states(model_->device())),
       length_(fitted_length(*model_, layout_, options, memory_)),
-      scheduler_(layout_, model_->device(), memory_, batch_limits(*model_, options.batch)),
+      scheduler_(layout_, model_->device(), memory_, batch_limits(*model_, batch_)),
       decoder_(model_->program().executor(Entry::decode)),
       encoder_(model_->has_encoder() ? model_->program().executor(Entry::encode) : nullptr) {}
 
@@ -64,10 +69,11 @@ std::shared_ptr<Sequence> Context::submit(Request request) {
     fail("the prompt has {} tokens, but the context holds {}; shorten it{}", tokens->size(), length_,
          length_ < model_->network().max_positions ? ", or ask for more with -c" : "");
   }
+  if (request.max_tokens < 0) fail("the limit of {} new tokens is negative; give 0 or more", request.max_tokens);
   request.sampling.validate(model_->network().vocabulary);
   // The cache knows a state by its tokens alone, and these states also depend on the source.
   if (encoder_) request.use_cache = false;
-  auto sequence = std::make_shared<Sequence>(std::move(request));
+  auto sequence = std::make_shared<Sequence>(std::move(request), length_);
   scheduler_.add(sequence);
   return sequence;
 }
@@ -78,6 +84,12 @@ void Context::encode_sources(std::span<const Scheduler::Turn> turns) {
   for (const auto& [sequence, count, outputs] : turns) {
     if (sequence->evaluated() > 0) continue;
     const std::vector<Token>& source = sequence->request_.source;
+    // A source cannot be cut, but many at once would take working memory without bound.
+    if (!segments_.empty() && std::ssize(tokens_) + std::ssize(source) > batch_) {
+      encoder_->run({segments_, tokens_});
+      segments_.clear();
+      tokens_.clear();
+    }
     segments_.push_back({.count = std::ssize(source), .state = sequence->state_->tables()});
     tokens_.insert(tokens_.end(), source.begin(), source.end());
   }
@@ -102,14 +114,14 @@ bool Context::step() {
   try {
     if (encoder_) encode_sources(turns);
     if (!turns.empty()) logits = decode(turns);
-  } catch (const Error& error) {
+  } catch (...) {
     // Their states may be half written.
-    for (const Scheduler::Turn& turn : std::exchange(turns, {})) turn.sequence->end_with(error);
+    for (const Scheduler::Turn& turn : std::exchange(turns, {})) turn.sequence->end_with(std::current_exception());
   }
   for (const Scheduler::Turn& turn : turns) {
     logits.count = turn.outputs;
     turn.sequence->state_->advance(turn.count);
-    turn.sequence->guarded([&] { turn.sequence->accept(logits, sampler_, length_); });
+    turn.sequence->guarded([&] { turn.sequence->accept(logits, sampler_); });
     logits.data = logits.row(turn.outputs);
   }
   scheduler_.retire();

@@ -33,6 +33,7 @@ class Context {
 
   std::shared_ptr<const Model> model_;
   StateLayout layout_;
+  int64_t batch_;
   int64_t memory_;
   int64_t length_;
   Scheduler scheduler_;

@@ -1,6 +1,7 @@
 #include "engine/sampler.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -52,6 +53,7 @@ void SamplingOptions::validate(int64_t vocabulary) const {
 void Sampler::penalize(const SamplingOptions& options, std::span<const Token> tokens, std::span<float> logits) {
   if (options.repeat_penalty == 1 && options.presence_penalty == 0 && options.frequency_penalty == 0) return;
   if (options.penalty_window >= 0) tokens = tokens.last(std::min<size_t>(tokens.size(), options.penalty_window));
+  recent_.reserve(std::bit_ceil(std::max<size_t>(tokens.size(), 64)));  // else assign would grow it for each token
   recent_.assign(tokens.begin(), tokens.end());
   std::ranges::sort(recent_);
   for (auto run = recent_.begin(); run != recent_.end();) {

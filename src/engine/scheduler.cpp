@@ -10,7 +10,10 @@ Scheduler::Scheduler(const StateLayout& layout, Device& device, int64_t memory, 
 
 Scheduler::~Scheduler() {
   // Callers may keep a sequence for longer than the pool that its pages return to.
-  for (const auto& sequence : sequences_) sequence->state_.reset();
+  for (const auto& sequence : sequences_) {
+    sequence->state_.reset();
+    if (sequence->finish_ == Finish::running) sequence->finish_ = Finish::stopped;
+  }
 }
 
 /// Starts a sequence only if its whole prompt fits: one that had to give way halfway would have worked for nothing.
@@ -24,7 +27,13 @@ bool Scheduler::admit(Sequence& sequence) {
   if (request.use_cache) cached = cache_.take(std::span(sequence.tokens_).first(sequence.first_output()));
   const int64_t needed = bytes_for(length) - (cached ? bytes_for(cached->length()) : 0);
   while (needed > pool_.free_bytes()) {
-    if (!cache_.evict()) return false;
+    if (cache_.evict()) continue;
+    if (cached) {
+      // It may be the only copy, and the sequence will ask again.
+      std::vector<Token> tokens(sequence.tokens_.begin(), sequence.tokens_.begin() + cached->length());
+      cache_.keep(std::move(tokens), *std::move(cached));
+    }
+    return false;
   }
   sequence.state_ = cached ? *std::move(cached) : SequenceState(layout_, pool_);
   if (sequence.generated().empty()) sequence.cached_tokens_ = sequence.evaluated();
@@ -36,8 +45,16 @@ bool Scheduler::make_room(size_t index, int64_t count) {
   for (size_t youngest = sequences_.size() - 1;
        !sequence.state_->reserve(count, std::ssize(sequence.request_.source));) {
     if (cache_.evict()) continue;
-    if (youngest == index) return false;
-    sequences_[youngest--]->state_.reset();
+    if (youngest > index) {
+      sequences_[youngest--]->state_.reset();
+      continue;
+    }
+    if (index == 0) {
+      // Alone, and so short only because its pages are strewn over many slabs. A new start packs them.
+      sequence.state_.reset();
+      pool_.trim();
+    }
+    return false;
   }
   return true;
 }

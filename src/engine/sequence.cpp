@@ -4,10 +4,16 @@
 
 namespace inferrel {
 
-Sequence::Sequence(Request request) : request_(std::move(request)), tokens_(request_.prompt) {}
+Sequence::Sequence(Request request, int64_t context_length)
+    : request_(std::move(request)),
+      final_length_(
+          std::min(context_length, std::ssize(request_.prompt) + std::min(request_.max_tokens, context_length))),
+      tokens_(request_.prompt) {
+  tokens_.reserve(final_length_);
+}
 
 void Sequence::check() const {
-  if (finish_ == Finish::error) throw Error(error_);
+  if (finish_ == Finish::error) std::rethrow_exception(error_);
 }
 
 int64_t Sequence::first_output() const {
@@ -15,7 +21,7 @@ int64_t Sequence::first_output() const {
   return request_.on_logits ? std::clamp<int64_t>(request_.first_logits, 0, last) : last;
 }
 
-void Sequence::accept(const Rows& logits, Sampler& sampler, int64_t context_length) {
+void Sequence::accept(const Rows& logits, Sampler& sampler) {
   for (int64_t row = 0; request_.on_logits && row < logits.count; ++row) {
     const int64_t position = evaluated() - logits.count + row;
     if (position < request_.first_logits) continue;
@@ -23,9 +29,7 @@ void Sequence::accept(const Rows& logits, Sampler& sampler, int64_t context_leng
     request_.on_logits(position, logits[row]);
   }
   if (pending() > 0) return;
-  const auto is_full = [&] {
-    return std::ssize(generated()) >= request_.max_tokens || std::ssize(tokens_) >= context_length;
-  };
+  const auto is_full = [&] { return std::ssize(tokens_) >= final_length_; };
   if (is_full()) {
     finish_ = Finish::length;
     return;

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <atomic>
+#include <exception>
 #include <functional>
 #include <limits>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "base/error.h"
@@ -20,7 +21,7 @@ enum class Finish {
   error,
 };
 
-/// Callbacks run inside Context::step. An Error from one ends that sequence alone.
+/// Callbacks run inside Context::step. An exception from one ends that sequence alone.
 struct Request {
   std::vector<Token> prompt;
   std::vector<Token> source{};  ///< The encoder's input, for a model that has one.
@@ -40,12 +41,13 @@ struct Request {
 /// A request on its way through a Context. It owns its tokens and, while it runs, its state.
 class Sequence {
  public:
-  explicit Sequence(Request request);
+  /// It ends, at the latest, when it has `context_length` tokens.
+  Sequence(Request request, int64_t context_length);
 
   Finish finish() const { return finish_; }
   /// Throws the error that ended the sequence, if one did.
   void check() const;
-  /// Takes effect at the next step.
+  /// Takes effect at the next step. Any thread may call it.
   void cancel() { cancelled_ = true; }
 
   std::span<const Token> generated() const { return std::span(tokens_).subspan(request_.prompt.size()); }
@@ -61,27 +63,28 @@ class Sequence {
   /// The first position whose logits are still wanted.
   int64_t first_output() const;
   /// Takes in the logits of the last tokens evaluated, and samples if the prompt is through.
-  void accept(const Rows& logits, Sampler& sampler, int64_t context_length);
-  /// Runs `work`, and lets an Error from it end this sequence alone.
+  void accept(const Rows& logits, Sampler& sampler);
+  /// Runs `work`, and lets an exception from it end this sequence alone.
   void guarded(const auto& work) {
     try {
       work();
-    } catch (const Error& error) {
-      end_with(error);
+    } catch (...) {
+      end_with(std::current_exception());
     }
   }
-  void end_with(const Error& error) {
+  void end_with(std::exception_ptr error) {
     finish_ = Finish::error;
-    error_ = error.what();
+    error_ = std::move(error);
   }
 
   Request request_;
+  int64_t final_length_;
   std::vector<Token> tokens_;
   std::optional<SequenceState> state_;
   int64_t cached_tokens_ = 0;
-  bool cancelled_ = false;
+  std::atomic<bool> cancelled_ = false;
   Finish finish_ = Finish::running;
-  std::string error_;
+  std::exception_ptr error_;
 };
 
 }  // namespace inferrel
