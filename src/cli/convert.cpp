@@ -22,14 +22,18 @@ std::string model_name(const std::string& model) {
   return path.filename().string();
 }
 
+bool is_part_of(const Checkpoint& model, const fs::path& file) {
+  if (!fs::exists(file)) return false;
+  if (model.folder.empty()) return fs::equivalent(file, model.path);
+  return file.extension() != ".gguf" && fs::equivalent(fs::absolute(file).parent_path(), model.folder);
+}
+
 }  // namespace
 
 void convert(const CommonArguments& common, const std::string& output) {
   const std::optional<Quantization> quantization = definition_options(common).quantization;
   const Checkpoint source = open_checkpoint(locate(common));
-  if (fs::exists(output) && fs::equivalent(output, source.path)) {
-    fail("{} is the model itself; name another file to write", output);
-  }
+  if (is_part_of(source, output)) fail("{} is the model itself; name another file to write", output);
   const Conversion conversion = plan_conversion(source, quantization, model_name(common.model));
   for (const std::string& line : conversion.notes) note(line);
 

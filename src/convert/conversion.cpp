@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "convert/key_types.h"
+#include "text/chat_settings.h"
+#include "text/tokenizer_keys.h"
 
 namespace inferrel {
 namespace {
@@ -65,8 +67,10 @@ Conversion plan_conversion(const Checkpoint& source, const std::optional<Quantiz
     metadata = model.checkpoint.metadata;
     metadata.set("general.type", "model");
     metadata.set("general.name", name);
-    metadata.set("tokenizer.ggml.model", "none");
-    if (source.side_file("tokenizer.json")) result.notes.emplace_back("The tokenizer is not written.");
+    if (const int64_t rows = model.network.vocabulary; rows != Network().vocabulary) {
+      for (std::string& line : add_tokenizer_keys(source, rows, metadata)) result.notes.push_back(std::move(line));
+      add_chat_keys(source, metadata);
+    }
   }
   if (const auto type = quantization || !is_folder ? quantization : prevailing_floats(result.tensors)) {
     metadata.set("general.file_type", type->file_type());

@@ -30,6 +30,7 @@ bool has(const Place& place, std::string_view part) { return place.name.find(par
 bool makes_values(const Place& place) {
   return has(place, "attn_v.") || has(place, "attn_qkv.") || has(place, "attn_kv_b.");
 }
+bool is_attention_output(const Place& place) { return has(place, "attn_output."); }
 bool is_down(const Place& place) { return has(place, "ffn_down"); }
 
 /// Both ends of the model, and every third layer between them.
@@ -45,7 +46,23 @@ std::optional<TensorType> raise_q4_small(const Place& place) {
   return {};
 }
 
-constexpr std::array<Quantization::Mix, 13> kMixes{{
+std::optional<TensorType> raise_q3_large(const Place& place) {
+  if (makes_values(place) || is_down(place) || is_attention_output(place)) return q5_k;
+  return {};
+}
+
+std::optional<TensorType> raise_q3_medium(const Place& place) {
+  if (makes_values(place) ? place.layer < 2 : is_down(place) && place.layer < place.layers / 16) return q5_k;
+  return raise_q3_large(place) ? std::optional(q4_k) : std::nullopt;
+}
+
+std::optional<TensorType> raise_q2(const Place& place) {
+  // Values that four or more query heads share are few, and each error reaches them all.
+  if (makes_values(place) && 4 * place.shape[place.shape.size() - 2] <= place.shape.back()) return q4_k;
+  return raise_q3_large(place) ? std::optional(q3_k) : std::nullopt;
+}
+
+constexpr std::array<Quantization::Mix, 17> kMixes{{
     {"F32", 0, f32},
     {"F16", 1, f16},
     {"BF16", 32, bf16},
@@ -59,6 +76,10 @@ constexpr std::array<Quantization::Mix, 13> kMixes{{
     {"Q4_K_S", 14, q4_k, raise_q4_small},
     {"Q4_1", 3, q4_1},
     {"Q4_0", 2, q4_0},
+    {"Q3_K_L", 13, q3_k, raise_q3_large},
+    {"Q3_K_M", 12, q3_k, raise_q3_medium, "Q3_K"},
+    {"Q3_K_S", 11, q3_k},
+    {"Q2_K", 10, q2_k, raise_q2},
 }};
 
 const Quantization::Mix* find_mix(std::string_view name) {
@@ -77,12 +98,15 @@ TensorType wanted_type(const Quantization::Mix& mix, const Place& place) {
   if (place.makes_logits) return q6_k;
   // Beside eight large experts, attention is so small a share that its precision is nearly free.
   if (place.experts == 8 && (makes_values(place) || has(place, "attn_k."))) return q8_0;
-  if (place.experts == 8 && has(place, "attn_output.") && mix.type == q4_k) return q5_k;
+  if (place.experts == 8 && is_attention_output(place) && (mix.type == q2_k || mix.type == q3_k || mix.type == q4_k))
+    return q5_k;
   return mix.raised ? mix.raised(place).value_or(mix.type) : mix.type;
 }
 
 TensorType with_short_blocks(TensorType type) {
   switch (type) {
+    case q2_k:
+    case q3_k: return q4_0;
     case q4_k: return q5_0;
     case q5_k: return q5_1;
     case q6_k: return q8_0;

@@ -6,6 +6,9 @@
 namespace inferrel {
 namespace {
 
+/// Starts the keys of the variables that the tokenizer's own keys do not give.
+constexpr std::string_view kVariableKey = "inferrel.chat_variable.";
+
 /// Empty if there is no such side file.
 Metadata read_json(const Checkpoint& checkpoint, std::string_view name) {
   Metadata values;
@@ -72,6 +75,10 @@ TokenVariables gguf_tokens(const Metadata& metadata) {
     const int64_t id = metadata.integer(str("tokenizer.ggml.{}_token_id", key), -1);
     if (vocabulary && id >= 0 && id < std::ssize(*vocabulary)) tokens.emplace(variable, (*vocabulary)[id]);
   }
+  for (const auto& [key, value] : metadata.entries()) {
+    if (key.starts_with(kVariableKey)) tokens[key.substr(kVariableKey.size())] = metadata.string(key);
+  }
+  std::erase_if(tokens, [](const auto& entry) { return entry.second.empty(); });
   return tokens;
 }
 
@@ -91,6 +98,22 @@ ChatSources read_chat_sources(const Checkpoint& checkpoint) {
 
 TokenVariables read_token_variables(const Checkpoint& checkpoint) {
   return checkpoint.folder.empty() ? gguf_tokens(checkpoint.metadata) : folder_tokens(checkpoint);
+}
+
+void add_chat_keys(const Checkpoint& folder, Metadata& keys) {
+  const ChatSources sources = read_chat_sources(folder);
+  if (!sources.plain) return;
+  keys.set("tokenizer.chat_template", *sources.plain);
+  if (sources.for_tools) {
+    keys.set("tokenizer.chat_template.tool_use", *sources.for_tools);
+    keys.set("tokenizer.chat_templates", Metadata::Strings{"tool_use"});
+  }
+  TokenVariables wanted = folder_tokens(folder);
+  TokenVariables given = gguf_tokens(keys);
+  for (const auto& entry : given) wanted.emplace(entry.first, "");
+  for (const auto& [name, spelling] : wanted) {
+    if (given[name] != spelling) keys.set(str("{}{}", kVariableKey, name), spelling);
+  }
 }
 
 }  // namespace inferrel

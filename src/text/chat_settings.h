@@ -20,4 +20,7 @@ ChatSources read_chat_sources(const Checkpoint& checkpoint);
 using TokenVariables = std::map<std::string, std::string>;
 TokenVariables read_token_variables(const Checkpoint& checkpoint);
 
+/// Adds a folder's templates and their variables to the keys of a GGUF file that has its tokenizer already.
+void add_chat_keys(const Checkpoint& folder, Metadata& keys);
+
 }  // namespace inferrel

@@ -1,10 +1,10 @@
 #include "text/tokenizer.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <utility>
 
 #include "base/error.h"
+#include "text/tokenizers/description.h"
 #include "text/tokenizers/pipeline.h"
 
 namespace inferrel {
@@ -15,10 +15,11 @@ tokenizers::Pipeline read_pipeline(const Checkpoint& checkpoint) {
   if (checkpoint.folder.empty()) {
     fail("{} has no tokenizer (no tokenizer.ggml.model); get a copy that has one", checkpoint.path.string());
   }
-  if (!std::filesystem::exists(checkpoint.folder / "tokenizer.json")) {
+  const std::optional<tokenizers::Description> description = tokenizers::describe_folder(checkpoint);
+  if (!description) {
     fail("{} has no tokenizer.json; add it, as AutoTokenizer's save_pretrained does", checkpoint.folder.string());
   }
-  return tokenizers::read_folder_pipeline(checkpoint);
+  return tokenizers::build_pipeline(*description);
 }
 
 }  // namespace

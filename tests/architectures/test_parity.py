@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from architectures.harness import assert_close
-from architectures.tasks import BY_CAPABILITY, EXACT, TextVectors
+from architectures.tasks import BY_CAPABILITY, EXACT
 from support.program import inferrel, report
 
 CAPABILITIES = {entry["name"]: entry["capabilities"] for entry in report("architectures")}
@@ -33,8 +33,6 @@ def check_default_precision(task, path, exact):
 def check_conversion(task, variant, folder, exact):
     converted = folder.with_name("converted.gguf")
     inferrel("convert", folder, "-o", converted)
-    if isinstance(task, TextVectors) and "tokenizer.ggml.tokens" not in inferrel("inspect", converted, "--metadata"):
-        pytest.xfail("convert does not write tokenizers yet")
     result = task.inferrel(converted, *EXACT, "-t", 1)
     assert_close(result, exact)
     task.check_more(converted, result)

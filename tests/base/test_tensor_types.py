@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from support.checkpoints import PROBES, write_gguf
 
-QUANTIZED = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K"]
+QUANTIZED = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"]
 CODEBOOK_TYPES = ["IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"]
 ROOT = Path(__file__).parents[2]
 
@@ -68,7 +68,7 @@ def llama_quantize(folder, name):
 
 
 @pytest.mark.parametrize(
-    "name", [*QUANTIZED, "Q2_K", "Q3_K", "TQ1_0", "TQ2_0", "IQ4_NL", "IQ4_XS", *CODEBOOK_TYPES, "F16", "BF16"]
+    "name", [*QUANTIZED, "TQ1_0", "TQ2_0", "IQ4_NL", "IQ4_XS", *CODEBOOK_TYPES, "F16", "BF16"]
 )
 def test_random_bytes_decode_as_in_the_gguf_package(name):
     _, block_bytes = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[name]]

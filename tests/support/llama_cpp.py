@@ -16,10 +16,20 @@ def evaluate(path, tokens, source=None, embeddings=False):
     """The logits, or the last hidden state, at each token. `source` is the input of an encoder-decoder's encoder."""
     import numpy as np  # not in the worker, whose start it would slow
 
-    request = json.dumps({"path": str(path), "tokens": tokens, "source": source, "embeddings": embeddings})
-    result = subprocess.run([sys.executable, "-I", __file__], input=request.encode(), capture_output=True, timeout=300)
+    output = ask(path=str(path), tokens=tokens, source=source, embeddings=embeddings)
+    return np.frombuffer(output, np.float32).reshape(len(tokens), -1)
+
+
+def tokenize(path, texts):
+    """The ids of each text, with those that the model puts around it."""
+    return json.loads(ask(path=str(path), texts=texts))
+
+
+def ask(**request):
+    data = json.dumps(request).encode()
+    result = subprocess.run([sys.executable, "-I", __file__], input=data, capture_output=True, timeout=300)
     assert result.returncode == 0, "llama.cpp failed:\n" + result.stderr.decode(errors="replace")[-1500:]
-    return np.frombuffer(result.stdout, np.float32).reshape(len(tokens), -1)
+    return result.stdout
 
 
 def structure(*runs):
@@ -60,7 +70,7 @@ def batch_of(tokens):
     return Batch(n_tokens=count, token=(c_int32 * count)(*tokens), logits=(c_int8 * count)(*[1] * count))
 
 
-def work(path, tokens, source, embeddings):
+def work(path, tokens=None, source=None, embeddings=False, texts=None):
     os.environ["GGML_NO_BACKTRACE"] = "1"  # or it starts a debugger
     library = ctypes.CDLL(str(next((Path(sys.prefix) / "lib").glob("libllama.*"))))
 
@@ -75,7 +85,15 @@ def work(path, tokens, source, embeddings):
     call("backend_init", None)
     loading = call("model_default_params", ModelParameters)
     loading.n_gpu_layers = 0
+    loading.vocab_only = texts is not None
     model = pointer("model_load_from_file", c_char_p(path.encode()), loading)
+
+    def ids_of(text):
+        ids = (c_int32 * (4 * len(text) + 8))()
+        return ids[: call("tokenize", c_int32, pointer("model_get_vocab", model), text, len(text), ids, len(ids), 1, 1)]
+
+    if texts is not None:
+        return json.dump([ids_of(text.encode()) for text in texts], sys.stdout)
 
     settings = call("context_default_params", ContextParameters)
     settings.n_ctx = settings.n_batch = settings.n_ubatch = max(len(tokens), len(source or []), 256)

@@ -183,9 +183,9 @@ void expect_long_runs_pass(const Gguf& file) {
 TEST(Tokenizer, LongRunsPassEverySplitRule) {
   std::vector<std::vector<std::string>> done;
   for (const tokenizers::SplitRule& rule : tokenizers::split_rules()) {
-    if (!rule.byte_level || std::ranges::count(done, rule.patterns) > 0) continue;
+    if (rule.alphabet != tokenizers::Alphabet::bytes || std::ranges::count(done, rule.patterns) > 0) continue;
     done.push_back(rule.patterns);
-    const std::string name(rule.names.substr(0, rule.names.find(' ')));
+    const std::string name(rule.name());
     SCOPED_TRACE(name);
     expect_long_runs_pass(byte_level(name));
   }
@@ -200,9 +200,9 @@ TEST(Tokenizer, NamesWhatIsWrongWithAGgufFile) {
   const auto opening = [](const Gguf& file) { return [file] { file.open(); }; };
   EXPECT_THAT([] { Tokenizer{Checkpoint{}}; }, fails_with("has no tokenizer"));
   EXPECT_THAT(opening(Gguf("none")), fails_with("has no tokenizer"));
-  EXPECT_THAT(opening(Gguf("rwkv")), fails_with("rwkv", "not supported"));
+  EXPECT_THAT(opening(Gguf("morse")), fails_with("morse", "not supported"));
   EXPECT_THAT(opening(Gguf("llama")), fails_with("tokenizer.ggml.tokens"));
-  EXPECT_THAT(opening(Gguf("gpt2")), fails_with("tokenizer.ggml.pre"));
+  EXPECT_THAT(opening(byte_level("")), fails_with("tokenizer.ggml.pre"));
   EXPECT_THAT(opening(byte_level("qwen")), fails_with("\"qwen\"", "not supported"));
   EXPECT_THAT(opening(byte_level().set("merges", Metadata::Strings{"Hi"})), fails_with("\"Hi\" is not a pair"));
   EXPECT_THAT(opening(sentencepiece().set("eos_token_id", int64_t{999})), fails_with("eos_token_id is 999"));

@@ -16,8 +16,10 @@ using Paths = std::vector<std::string>;
 constexpr std::array kTokenizerFiles = {"tokenizer.json",    "tokenizer_config.json", "special_tokens_map.json",
                                         "added_tokens.json", "chat_template.jinja",   "chat_template.json"};
 /// What tokenizer.json replaced.
-constexpr std::array kOlderTokenizerFiles = {"vocab.txt",       "vocab.json",   "merges.txt",
-                                             "tokenizer.model", "spiece.model", "sentencepiece.bpe.model"};
+constexpr std::array kOlderTokenizerFiles = {"vocab.txt",       "vocab.json",
+                                             "merges.txt",      "tokenizer.model",
+                                             "spiece.model",    "sentencepiece.bpe.model",
+                                             "tokenizer.jsonl", "rwkv_vocab_v20230424.txt"};
 
 /// The first part of each GGUF file that is a model, and not a companion of one. Shortest name first.
 Paths gguf_models(const Revision& revision) {

@@ -6,14 +6,13 @@
 
 #include "base/error.h"
 #include "text/tokenizers/characters.h"
-#include "text/tokenizers/pipeline.h"
-#include "text/tokenizers/split_rules.h"
+#include "text/tokenizers/description.h"
+#include "text/tokenizers/dna.h"
+#include "text/tokenizers/gguf_spellings.h"
+#include "text/tokenizers/rule_matching.h"
 
 namespace inferrel::tokenizers {
 namespace {
-
-/// The values of `tokenizer.ggml.token_type`.
-enum class TokenType { normal = 1, unknown, control, user_defined, unused, byte };
 
 /// A GGUF file has room for few end tokens, and converters often leave out the one that ends a turn.
 constexpr std::array kTurnEnders = {
@@ -44,6 +43,7 @@ constexpr std::array kTurnEnders = {
 };
 
 std::string key(std::string_view name) { return str("tokenizer.ggml.{}", name); }
+std::string our_key(std::string_view name) { return str("inferrel.tokenizer.{}", name); }
 
 TokenKind token_kind(TokenType type, std::string_view spelling) {
   switch (type) {
@@ -56,32 +56,35 @@ TokenKind token_kind(TokenType type, std::string_view spelling) {
   }
 }
 
-/// GGUF marks the tokens that start a word, where WordPiece marks those that continue one.
-std::string word_piece_spelling(std::string_view stored, TokenType type) {
-  if (stored.starts_with(kSpaceMark) && stored != kSpaceMark) return std::string(stored.substr(kSpaceMark.size()));
-  return type == TokenType::normal && !is_tag(stored) ? str("##{}", stored) : std::string(stored);
-}
-
 class GgufReader {
  public:
-  explicit GgufReader(const Metadata& metadata) : metadata_(metadata) {}
+  explicit GgufReader(const Metadata& metadata) : metadata_(metadata), model_(metadata.string(key("model"))) {}
 
   Pipeline read() && {
-    const std::string model = metadata_.string(key("model"));
-    if (model == "llama") {
+    if (model_ == "none" || model_ == "no_vocab") {
+      fail("the model has no tokenizer (tokenizer.ggml.model is {:?}); get a copy that has one", model_);
+    }
+    if (!has_word("llama gpt2 whitespace hybriddna gemma4 bert t5 rwkv plamo2", model_)) {
+      fail("the tokenizer {:?} in tokenizer.ggml.model is not supported; use the model's Hugging Face folder", model_);
+    }
+    read_vocabulary();
+    if (metadata_.contains(our_key("stages"))) return read_exact_form();
+    if (model_ == "llama") {
       read_sentencepiece_bpe();
-    } else if (model == "gpt2") {
-      read_ranked_bpe(pre_tokenizer_name());
-    } else if (model == "gemma4") {
-      read_ranked_bpe(model);
-    } else if (model == "bert") {
+    } else if (model_ == "bert") {
       read_word_piece();
-    } else if (model == "t5") {
+    } else if (model_ == "t5") {
       read_unigram();
-    } else if (model == "none" || model == "no_vocab") {
-      fail("the model has no tokenizer (tokenizer.ggml.model is {:?}); get a copy that has one", model);
+    } else if (model_ == "rwkv") {
+      read_special_tokens({});
+      pipeline_.model = longest_match(vocabulary_);
+    } else if (model_ == "plamo2") {
+      read_special_tokens({.bos = 1, .eos = 2});
+      pipeline_.model = cheapest_path(vocabulary_);
+      pipeline_.decoders = {decode_byte_tokens()};
     } else {
-      fail("the tokenizer {:?} in tokenizer.ggml.model is not supported; use the model's Hugging Face folder", model);
+      read_ranked_bpe(split_rule());
+      if (model_ == "hybriddna") add_dna_runs(pipeline_);
     }
     return std::move(pipeline_);
   }
@@ -95,23 +98,62 @@ class GgufReader {
     bool adds_eos = false;
   };
 
+  /// The description of the folder that the file was converted from.
+  Pipeline read_exact_form() {
+    Description description;
+    const auto for_each_pair = [&](std::string_view name, const auto& values, const auto& visit) {
+      const Metadata::Integers ids = metadata_.integers(our_key(name));
+      for (size_t index = 0; index < ids.size(); ++index) {
+        if (index >= values.size() || !vocabulary_.contains(ids[index])) {
+          fail("{} is damaged; convert the model again", our_key(name));
+        }
+        visit(static_cast<Token>(ids[index]), values[index]);
+      }
+    };
+    for_each_pair("respelled", metadata_.strings(our_key("spellings")), [&](Token id, const std::string& spelling) {
+      // A token with the spelling of a later one must not hide that.
+      const Token later = vocabulary_.find(spelling).value_or(id);
+      for (const Token each : {id, std::max(id, later)}) {
+        vocabulary_.add(each, spelling, vocabulary_.kind(each), vocabulary_.score(each));
+      }
+    });
+    for_each_pair("added", metadata_.integers(our_key("matching")),
+                  [&](Token id, int64_t matching) { description.added[id] = static_cast<unsigned>(matching); });
+    if (metadata_.contains(key("merges"))) {
+      for (const std::string& line : strings("merges")) description.merges.add(MergeRule::parse(line));
+    }
+    for (const char* role : {"bos", "eos"}) {
+      if (const auto id = token(str("{}_token_id", role))) description.roles[role] = *id;
+    }
+    description.stages = metadata_.string(our_key("stages"));
+    description.character_map = stored_character_map();
+    description.vocabulary = vocabulary_;
+
+    Pipeline exact = build_pipeline(description);
+    for (const auto id : {token("eot_token_id"), token("eom_token_id")}) {
+      if (id) exact.end_tokens.push_back(*id);
+    }
+    return exact;
+  }
+
   void read_sentencepiece_bpe() {
-    read_vocabulary();
     read_special_tokens({.bos = 1, .eos = 2, .adds_bos = true});
     add_space_marks(flag("add_space_prefix", true));
     pipeline_.model = scored_bpe(vocabulary_, {.unknown = token("unknown_token_id", 0), .bytes = true});
   }
 
-  void read_ranked_bpe(std::string_view rule_name) {
-    const SplitRule rule = find_split_rule(rule_name);
-    read_vocabulary();
+  void read_ranked_bpe(const SplitRule& rule) {
     read_special_tokens({.adds_bos = rule.adds_bos});
     if (rule.nfc) pipeline_.normalizers.push_back(unicode_form(UnicodeForm::nfc));
     for (const std::string& pattern : rule.patterns) pipeline_.pre_tokenizers.push_back(split(Pattern(pattern)));
     Fallback::Options fallback;
-    if (rule.byte_level) {
+    if (rule.alphabet == Alphabet::bytes) {
       pipeline_.pre_tokenizers.push_back(spell_bytes());
       pipeline_.decoders.push_back(decode_byte_letters());
+    } else if (rule.alphabet == Alphabet::plain) {
+      if (flag("normalizer.lowercase", false)) pipeline_.normalizers.push_back(lowercase());
+      pipeline_.pre_tokenizers.push_back(keep_matches(Pattern(R"(\S+)")));
+      fallback = {.bytes = true};
     } else {
       add_space_marks(flag("add_space_prefix", false));
       fallback = {.unknown = token("unknown_token_id"), .bytes = true};
@@ -124,7 +166,6 @@ class GgufReader {
   }
 
   void read_word_piece() {
-    read_vocabulary(word_piece_spelling);
     read_special_tokens({.bos = token("cls_token_id", vocabulary_.find("[CLS]")), .adds_bos = true});
     // The key's spelling is GGUF's.
     if (const auto separator = token("seperator_token_id", vocabulary_.find("[SEP]")))
@@ -142,16 +183,20 @@ class GgufReader {
   }
 
   void read_unigram() {
-    read_vocabulary();
     read_special_tokens({.eos = 1, .adds_eos = true});
-    const Metadata::Integers map = metadata_.integers(key("precompiled_charsmap"));
-    if (!map.empty()) pipeline_.normalizers.push_back(character_map(std::string(map.begin(), map.end())));
+    if (const std::string map = stored_character_map(); !map.empty())
+      pipeline_.normalizers.push_back(character_map(map));
     if (flag("remove_extra_whitespaces", false)) {
       pipeline_.normalizers.push_back(replace(Pattern(" {2,}"), " "));
       pipeline_.normalizers.push_back(replace(Pattern(R"(\A | \z)"), ""));
     }
     add_space_marks(flag("add_space_prefix", true));
     pipeline_.model = unigram(vocabulary_, {.unknown = token("unknown_token_id", 2), .bytes = true});
+  }
+
+  std::string stored_character_map() const {
+    const Metadata::Integers bytes = metadata_.integers(key("precompiled_charsmap"));
+    return {bytes.begin(), bytes.end()};
   }
 
   /// SentencePiece's way with spaces and with bytes.
@@ -164,7 +209,7 @@ class GgufReader {
     pipeline_.decoders = {decode_mark(mark), decode_byte_tokens()};
   }
 
-  void read_vocabulary(std::string (*respell)(std::string_view, TokenType) = nullptr) {
+  void read_vocabulary() {
     const Metadata::Strings& spellings = strings("tokens");
     const auto for_each_token = [&](std::string_view name, auto values, auto fallback) {
       if (!values.empty() && values.size() < spellings.size()) {
@@ -177,11 +222,9 @@ class GgufReader {
     const auto scores = for_each_token("scores", metadata_.numbers(key("scores")), 0.0);
 
     vocabulary_.reserve(spellings.size());
-    std::string respelled;
     for (size_t id = 0; id < spellings.size(); ++id) {
       const auto type = static_cast<TokenType>(types[id]);
-      if (respell) respelled = respell(spellings[id], type);
-      const std::string& spelling = respell ? respelled : spellings[id];
+      const std::string spelling = own_spelling(model_, spellings[id], type);
       vocabulary_.add(static_cast<int64_t>(id), spelling, token_kind(type, spelling), scores[id]);
     }
   }
@@ -211,18 +254,27 @@ class GgufReader {
     // In some vocabularies this is HTML.
     if (const auto id = vocabulary_.find("</s>"); id && vocabulary_.kind(*id) == TokenKind::special) add_end(id);
 
+    // GGUF has no key for it, but the turn markers of Phi-3's vocabulary take the white space after them.
+    const bool strips = model_ == "llama" && vocabulary_.find("<|placeholder1|>");
     for (Token id = 0; id < vocabulary_.size(); ++id) {
       const TokenKind kind = vocabulary_.kind(id);
       if (kind == TokenKind::normal || kind == TokenKind::unused) continue;
-      pipeline_.raw_tokens.add(vocabulary_.spelling(id), {id, kind});
+      const std::string_view spelling = vocabulary_.spelling(id);
+      pipeline_.raw_tokens.add(
+          spelling,
+          {.token = id, .kind = kind, .strips_right = strips && !has_word("<unk> <s> <|endoftext|>", spelling)});
     }
   }
 
-  std::string pre_tokenizer_name() const {
-    if (!metadata_.contains(key("pre"))) {
-      fail("the model does not say how to split text (no {}); get a newer conversion of it", key("pre"));
+  SplitRule split_rule() const {
+    if (model_ == "gemma4" || model_ == "whitespace") return find_split_rule(model_);
+    if (const std::string name = metadata_.string(key("pre"), ""); !name.empty()) return find_split_rule(name);
+    std::optional<SplitRule> rule = rule_of_vocabulary(vocabulary_);
+    if (!rule) {
+      fail("the model does not say how to split text (no {}), nor does its vocabulary show it; get a newer conversion",
+           key("pre"));
     }
-    return metadata_.string(key("pre"));
+    return *std::move(rule);
   }
 
   bool flag(std::string_view name, bool fallback) const { return metadata_.flag(key(name), fallback); }
@@ -245,6 +297,7 @@ class GgufReader {
   }
 
   const Metadata& metadata_;
+  std::string model_;
   Pipeline pipeline_;
   Vocabulary& vocabulary_ = *pipeline_.vocabulary;
 };

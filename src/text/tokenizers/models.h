@@ -34,6 +34,12 @@ WordModel scored_bpe(const Vocabulary& vocabulary, Fallback::Options fallback);
 /// Chooses the tokens with the highest sum of scores.
 WordModel unigram(const Vocabulary& vocabulary, Fallback::Options fallback);
 
+/// RWKV's: takes the longest token that fits, byte by byte from left to right.
+WordModel longest_match(const Vocabulary& vocabulary);
+
+/// PLaMo's: as Unigram, with scores rounded to whole numbers, and ties going to the longer first token.
+WordModel cheapest_path(const Vocabulary& vocabulary);
+
 struct WordPieceOptions {
   Token unknown;
   std::string continuation = "##";  ///< Starts the spelling of each token but a word's first.

@@ -46,10 +46,10 @@ struct Pipeline {
                             bool parse_special) const;
 };
 
-/// From a GGUF file's `tokenizer.ggml.*` keys.
+/// From a GGUF file's `tokenizer.ggml.*` keys, and the `inferrel.tokenizer.*` keys of a file that we converted.
 Pipeline read_gguf_pipeline(const Metadata& metadata);
 
-/// From a folder's tokenizer.json and the settings beside it.
-Pipeline read_folder_pipeline(const Checkpoint& checkpoint);
+struct Description;
+Pipeline build_pipeline(const Description& description);
 
 }  // namespace inferrel::tokenizers

@@ -58,14 +58,14 @@ std::vector<SplitRule> split_rules() {
        "jina-v1-en jina-v2-es jina-v2-de jina-v2-code",
        {gpt2}},
       {.names = "mpt olmo modern-bert", .patterns = {gpt2}, .nfc = true},
-      {"starcoder refact command-r smollm codeshell exaone minerva-7b mellum2", {R"(\p{N})", gpt2}},
-      {.names = "llama3 llama-v3 llama-bpe falcon3 falcon-h1 pixtral midm-2.0 lfm2 jina-v5-nano",
+      {"smollm starcoder refact command-r codeshell exaone minerva-7b mellum2", {R"(\p{N})", gpt2}},
+      {.names = "llama-bpe llama3 llama-v3 falcon3 falcon-h1 pixtral midm-2.0 lfm2 jina-v5-nano",
        .patterns = {llama3},
        .whole_words = true,
        .adds_bos = true},
       {"dbrx smaug-bpe glm4 chatglm-bpe", {llama3}},
       {.names = "qwen2 deepseek-r1-qwen f2llmv2", .patterns = {qwen2}, .nfc = true},
-      {"kormo megrez stablelm2 hunyuan solar-open grok-2 bailingmoe bailingmoe2 llada-moe", {qwen2}},
+      {"stablelm2 kormo megrez hunyuan solar-open grok-2 bailingmoe bailingmoe2 llada-moe", {qwen2}},
       {.names = "qwen35",
        .patterns = {contraction + "|" + lead + R"([\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*)" + spaces},
        .nfc = true},
@@ -113,14 +113,15 @@ std::vector<SplitRule> split_rules() {
       {.names = "minicpm5",
        .patterns = {R"(\p{N}{1,3})", words + R"(|\p{N}+)" + symbols + spaces},
        .whole_words = true},
-      {.names = "gemma4 granite-embed-multi-311m", .patterns = {}, .adds_bos = true, .byte_level = false},
-      {.names = "sarvam-moe", .patterns = {}, .byte_level = false},
+      {.names = "gemma4 granite-embed-multi-311m", .patterns = {}, .adds_bos = true, .alphabet = Alphabet::marked},
+      {.names = "sarvam-moe", .patterns = {}, .alphabet = Alphabet::marked},
+      {.names = "whitespace", .patterns = {}, .alphabet = Alphabet::plain},
   };
 }
 
 SplitRule find_split_rule(std::string_view name) {
   for (SplitRule& rule : split_rules()) {
-    if (str(" {} ", rule.names).find(str(" {} ", name)) != std::string::npos) return std::move(rule);
+    if (has_word(rule.names, name)) return std::move(rule);
   }
   fail("the pre-tokenizer {:?} in tokenizer.ggml.pre is not supported; use the model's Hugging Face folder", name);
 }

@@ -1,16 +1,13 @@
 #include "text/tokenizers/tokenizer_file.h"
 
 #include <fstream>
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <utility>
 
-#include "base/error.h"
+#include "text/tokenizers/json_fields.h"
 
 namespace inferrel::tokenizers {
 namespace {
-
-using Json = nlohmann::json;
 
 /// Receives the parser's events.
 class FileEvents {
@@ -92,8 +89,7 @@ class FileEvents {
   }
 
   bool open(Json container, List as_vocabulary) {
-    constexpr size_t kDeepest = 64;  // the readers of components recurse
-    if (open_.size() == kDeepest) fail("{} is nested too deeply; get the file again", name_);
+    if (std::ssize(open_) == kDeepestJson) fail("{} is nested too deeply; get the file again", name_);
     open_.push_back(&(next_value() = std::move(container)));
     if (open_.size() == 2) in_model_ = key_ == "model";
     if (open_.size() == 3 && in_model_ && key_ == "vocab") list_ = as_vocabulary;
@@ -119,29 +115,86 @@ class FileEvents {
   std::optional<std::string> first_of_pair_;
 };
 
+std::string decode_base64(std::string_view text) {
+  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string bytes;
+  uint32_t bits = 0;
+  int count = 0;
+  for (const char digit : text.substr(0, text.find('='))) {
+    const size_t value = kDigits.find(digit);
+    if (value == std::string_view::npos) fail("the character map in tokenizer.json is not base64; get the file again");
+    bits = bits << 6 | value;
+    count += 6;
+    if (count >= 8) bytes += static_cast<char>(bits >> (count -= 8));
+  }
+  return bytes;
+}
+
+/// Older files leave the model's type out.
+std::string type_of_model(const Json& model) {
+  if (model.contains("type")) return text_field(model, "type");
+  if (model.contains("merges")) return "BPE";
+  if (model.at("vocab").is_array()) return "Unigram";
+  return model.contains("max_input_chars_per_word") ? "WordPiece" : "WordLevel";
+}
+
+/// Takes the character map out of its stage.
+void move_character_map(Json& root, Description& description) {
+  for_each_stage(root["normalizer"], "normalizers", [&](const std::string& type, Json& stage) {
+    if (type != "Precompiled") return;
+    if (!description.character_map.empty())
+      fail("tokenizer.json has two character maps, which is not supported; use one");
+    description.character_map = decode_base64(text_field(stage, "precompiled_charsmap"));
+    stage.erase("precompiled_charsmap");
+  });
+}
+
+void add_tokens(const Json& root, const FolderSettings& settings, Description& description) {
+  const auto add = [&](ListedToken token) {
+    for (const char* role : {"bos", "eos"}) {
+      const auto named = settings.named.find(role);
+      token.special |= named != settings.named.end() && named->second.value_or(ListedToken{}).content == token.content;
+    }
+    description.add(token);
+  };
+  for (const Json& entry : field(root, "added_tokens")) add(listed_token(entry.at("id").get<int64_t>(), entry));
+  // Fine-tunes sometimes add their tokens to the settings alone.
+  const Vocabulary& vocabulary = description.vocabulary;
+  for (const ListedToken& token : settings.added) {
+    const int64_t id = token.id.value_or(-1);
+    if (!vocabulary.contains(id) || vocabulary.kind(static_cast<Token>(id)) == TokenKind::unused) add(token);
+  }
+}
+
+std::optional<Token> unknown_token(const Json& model, const Vocabulary& vocabulary) {
+  if (const Json& name = field(model, "unk_token"); !name.is_null()) return vocabulary.find(name.get<std::string>());
+  const auto id = field_or<int64_t>(model, "unk_id", -1);
+  return vocabulary.contains(id) ? std::optional(static_cast<Token>(id)) : std::nullopt;
+}
+
 }  // namespace
 
-void MergeList::add(MergeRule rule) {
-  for (const std::string_view part : {rule.left, rule.right}) ends_.push_back(text_.append(part).size());
-}
-
-std::vector<MergeRule> MergeList::rules() const {
-  const auto part = [&](size_t index) {
-    const size_t begin = index == 0 ? 0 : ends_[index - 1];
-    return std::string_view(text_).substr(begin, ends_[index] - begin);
-  };
-  std::vector<MergeRule> result(ends_.size() / 2);
-  for (size_t rule = 0; rule < result.size(); ++rule) result[rule] = {part(2 * rule), part(2 * rule + 1)};
-  return result;
-}
-
-Json read_tokenizer_file(const std::filesystem::path& path, Vocabulary& vocabulary, MergeList& merges) {
+Description read_tokenizer_file(const std::filesystem::path& path, const FolderSettings& settings) {
+  if (settings.family == "hybriddna") {
+    fail("{} leaves the DNA tokens to the model's own code; use a GGUF file of the model", path.string());
+  }
   std::ifstream file(path, std::ios::binary);
   if (!file || std::filesystem::is_directory(path)) fail("cannot read {}; check the file", path.string());
-  Json root;
-  FileEvents events(path.string(), root, vocabulary, merges);
-  Json::sax_parse(file, &events);
-  return root;
+  Description description;
+  reading_json([&] {
+    Json root;
+    FileEvents events(path.string(), root, description.vocabulary, description.merges);
+    Json::sax_parse(file, &events);
+    Json& model = root.at("model");
+    model["type"] = description.algorithm = type_of_model(model);
+    move_character_map(root, description);
+    add_tokens(root, settings, description);
+    if (const auto unknown = unknown_token(model, description.vocabulary)) description.roles["unknown"] = *unknown;
+    root.erase("added_tokens");
+    description.stages = root.dump();
+  });
+  settings.assign_roles(description);
+  return description;
 }
 
 }  // namespace inferrel::tokenizers

@@ -8,9 +8,6 @@
 namespace inferrel::tokenizers {
 namespace {
 
-/// Far above any real vocabulary, yet a stray id cannot ask for gigabytes.
-constexpr int64_t kMostTokens = 1 << 22;
-
 uint32_t hash_of(std::string_view spelling) { return static_cast<uint32_t>(std::hash<std::string_view>{}(spelling)); }
 
 /// Gemma has these as added tokens, and was trained with them wherever they stand in a text.
@@ -21,10 +18,14 @@ bool is_html_tag(std::string_view tag) {
   if (!tag.starts_with('<')) return false;
   tag.remove_prefix(tag.starts_with("</") ? 2 : 1);
   tag.remove_suffix(1);
-  return kNames.find(str(" {} ", tag)) != std::string_view::npos;
+  return has_word(kNames, tag);
 }
 
 }  // namespace
+
+bool has_word(std::string_view list, std::string_view word) {
+  return !word.empty() && str(" {} ", list).find(str(" {} ", word)) != std::string::npos;
+}
 
 bool is_tag(std::string_view text) {
   const auto between = [&](std::string_view open, std::string_view close) {

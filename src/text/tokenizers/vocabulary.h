@@ -11,6 +11,12 @@
 
 namespace inferrel::tokenizers {
 
+/// Far above any real vocabulary, yet a stray id cannot ask for gigabytes.
+inline constexpr int64_t kMostTokens = 1 << 22;
+
+/// How GGUF and SentencePiece files number the kinds of token.
+enum class TokenType { normal = 1, unknown, control, user_defined, unused, byte };
+
 enum class TokenKind : uint8_t {
   unused,   ///< Pads the vocabulary.
   normal,   ///< Produced by the model.
@@ -21,6 +27,9 @@ enum class TokenKind : uint8_t {
 
 /// Whether an added token that is not flagged as special is a word or markup. Files do not say, so its form decides.
 TokenKind added_token_kind(std::string_view spelling);
+
+/// Whether a list of words between spaces has this one.
+bool has_word(std::string_view list, std::string_view word);
 
 /// Whether the text has the form of a tag: <think>, [INST].
 bool is_tag(std::string_view text);

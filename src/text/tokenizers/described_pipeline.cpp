@@ -1,35 +1,16 @@
 #include <algorithm>
-#include <charconv>
 #include <initializer_list>
-#include <nlohmann/json.hpp>
 #include <utility>
 
-#include "base/error.h"
+#include "text/tokenizers/json_fields.h"
 #include "text/tokenizers/pipeline.h"
-#include "text/tokenizers/tokenizer_file.h"
 
 namespace inferrel::tokenizers {
 namespace {
 
-using Json = nlohmann::json;
-
 [[noreturn]] void fail_unsupported(std::string_view role, std::string_view name) {
   fail("the {} {:?} in tokenizer.json is not supported; use a GGUF file of the model", role, name);
 }
-
-/// Null when the key is absent, as these files use either for "not set".
-const Json& field(const Json& object, const char* key) {
-  static const Json null;
-  return object.contains(key) ? object[key] : null;
-}
-
-template <class T>
-T field_or(const Json& object, const char* key, T fallback) {
-  const Json& value = field(object, key);
-  return value.is_null() ? std::move(fallback) : value.get<T>();
-}
-
-std::string text_field(const Json& object, const char* key) { return object.at(key).get<std::string>(); }
 
 template <class T>
 T choose(std::string_view role, std::string_view name, std::initializer_list<std::pair<std::string_view, T>> choices) {
@@ -37,31 +18,6 @@ T choose(std::string_view role, std::string_view name, std::initializer_list<std
     if (choice == name) return value;
   }
   fail_unsupported(role, name);
-}
-
-using StageReader = std::function<void(const std::string& type, const Json& stage)>;
-
-/// Visits a component, or the members of a sequence of them, which are listed under `list_key`.
-void for_each_stage(const Json& component, const char* list_key, const StageReader& read) {
-  if (component.is_null()) return;
-  const std::string type = text_field(component, "type");
-  if (type != "Sequence") return read(type, component);
-  for (const Json& member : component.at(list_key)) for_each_stage(member, list_key, read);
-}
-
-std::string decode_base64(std::string_view text) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string bytes;
-  uint32_t bits = 0;
-  int count = 0;
-  for (const char digit : text.substr(0, text.find('='))) {
-    const size_t value = kDigits.find(digit);
-    if (value == std::string_view::npos) fail("the character map in tokenizer.json is not base64; get the file again");
-    bits = bits << 6 | value;
-    count += 6;
-    if (count >= 8) bytes += static_cast<char>(bits >> (count -= 8));
-  }
-  return bytes;
 }
 
 Pattern pattern_of(const Json& stage) {
@@ -95,7 +51,6 @@ Normalizer normalizer_of(const std::string& type, const Json& stage) {
   if (type == "Strip") return strip_spaces(stage.at("strip_left"), stage.at("strip_right"));
   if (type == "Prepend") return prepend(text_field(stage, "prepend"));
   if (type == "Replace") return replace(pattern_of(stage), text_field(stage, "content"));
-  if (type == "Precompiled") return character_map(decode_base64(text_field(stage, "precompiled_charsmap")));
   if (type != "BertNormalizer") fail_unsupported("normalizer", type);
   const bool lower = stage.at("lowercase");
   return bert_normalizer({.clean = stage.at("clean_text"),
@@ -104,38 +59,36 @@ Normalizer normalizer_of(const std::string& type, const Json& stage) {
                           .strip_accents = field_or(stage, "strip_accents", lower)});
 }
 
-/// Older files leave the model's type out.
-std::string type_of_model(const Json& model) {
-  if (model.contains("type")) return text_field(model, "type");
-  if (model.contains("merges")) return "BPE";
-  if (model.at("vocab").is_array()) return "Unigram";
-  return model.contains("max_input_chars_per_word") ? "WordPiece" : "WordLevel";
+Json parse_stages(const std::string& text) {
+  return Json::parse(text, [](int depth, Json::parse_event_t, const Json&) {
+    if (depth > kDeepestJson) fail("the tokenizer's stages are nested too deeply; get the model again");
+    return true;
+  });
 }
 
-class FolderReader {
+class StageReader {
  public:
-  explicit FolderReader(const Checkpoint& checkpoint)
-      : checkpoint_(checkpoint),
-        file_(read_tokenizer_file(checkpoint.folder / "tokenizer.json", vocabulary_, merges_)),
-        config_(settings("tokenizer_config.json")),
-        token_names_(settings("special_tokens_map.json")) {}
+  explicit StageReader(const Description& description) : description_(description), file_(parse_stages(description.stages)) {
+    vocabulary_ = description.vocabulary;
+  }
 
   Pipeline read() && {
     for_each_stage(field(file_, "normalizer"), "normalizers", [&](const std::string& type, const Json& stage) {
-      pipeline_.normalizers.push_back(normalizer_of(type, stage));
+      if (type != "Precompiled") return pipeline_.normalizers.push_back(normalizer_of(type, stage));
+      if (!description_.character_map.empty()) pipeline_.normalizers.push_back(character_map(description_.character_map));
     });
-    read_added_tokens();
-    pipeline_.bos = named_token("bos_token");
-    pipeline_.eos = named_token("eos_token");
+    for (const auto& [token, matching] : description_.added) add_token(token, matching);
+    pipeline_.bos = description_.role("bos");
+    pipeline_.eos = description_.role("eos");
     if (pipeline_.eos) pipeline_.end_tokens = {*pipeline_.eos};
 
     const auto read_stages = [&](const char* key, const char* list_key, auto reader) {
       for_each_stage(field(file_, key), list_key, std::bind_front(reader, this));
     };
-    read_stages("pre_tokenizer", "pretokenizers", &FolderReader::read_pre_tokenizer);
+    read_stages("pre_tokenizer", "pretokenizers", &StageReader::read_pre_tokenizer);
     read_model(file_.at("model"));
-    read_stages("post_processor", "processors", &FolderReader::read_post_processor);
-    read_stages("decoder", "decoders", &FolderReader::read_decoder);
+    read_stages("post_processor", "processors", &StageReader::read_post_processor);
+    read_stages("decoder", "decoders", &StageReader::read_decoder);
     if (field(file_, "decoder").is_null()) {
       pipeline_.decoders = {[](std::string& piece, TokenKind) { piece.insert(piece.begin(), ' '); }};
       pipeline_.adds_leading_space = true;
@@ -144,60 +97,19 @@ class FolderReader {
   }
 
  private:
-  Json settings(std::string_view name) const {
-    Json result = Json::parse(checkpoint_.side_file(name).value_or("{}"), nullptr, false);
-    if (!result.is_object()) fail("{} is not valid JSON; get the file again", (checkpoint_.folder / name).string());
-    return result;
-  }
-
-  void read_added_tokens() {
-    for (const Json& entry : field(file_, "added_tokens")) add_token(entry.at("id"), entry);
-    // Fine-tunes sometimes add their tokens to the settings alone.
-    for (const auto& [key, entry] : field(config_, "added_tokens_decoder").items()) {
-      int64_t id = -1;
-      std::from_chars(key.data(), key.data() + key.size(), id);
-      if (!vocabulary_.contains(id) || vocabulary_.kind(static_cast<Token>(id)) == TokenKind::unused)
-        add_token(id, entry);
-    }
-  }
-
-  void add_token(int64_t id, const Json& entry) {
-    const std::string content = text_field(entry, "content");
-    const bool special =
-        field_or(entry, "special", false) || content == token_name("bos_token") || content == token_name("eos_token");
-    const TokenKind kind = special ? TokenKind::special : added_token_kind(content);
-    if (const std::optional<Token> known = vocabulary_.find(content)) {
-      id = *known;
-      vocabulary_.set_kind(*known, kind);
-    } else {
-      vocabulary_.add(id, content, kind);
-    }
-    const AddedToken token{.token = static_cast<Token>(id),
-                           .kind = kind,
-                           .strips_left = field_or(entry, "lstrip", false),
-                           .strips_right = field_or(entry, "rstrip", false),
-                           .whole_word = field_or(entry, "single_word", false)};
-    if (field_or(entry, "normalized", !special)) {
+  void add_token(Token id, unsigned matching) {
+    const std::string_view content = vocabulary_.spelling(id);
+    if (vocabulary_.kind(id) != TokenKind::special) vocabulary_.set_kind(id, added_token_kind(content));
+    const AddedToken token{.token = id,
+                           .kind = vocabulary_.kind(id),
+                           .strips_left = (matching & kStripsLeft) != 0,
+                           .strips_right = (matching & kStripsRight) != 0,
+                           .whole_word = (matching & kWholeWord) != 0};
+    if ((matching & kNormalized) != 0) {
       pipeline_.normalized_tokens.add(pipeline_.normalize(content), token);
     } else {
-      pipeline_.raw_tokens.add(content, token);
+      ((matching & kVerbatim) != 0 ? pipeline_.normalized_tokens : pipeline_.raw_tokens).add(content, token);
     }
-  }
-
-  /// The spelling that the settings give for a role such as "eos_token".
-  std::optional<std::string> token_name(const char* role) const {
-    const Json& name = field(config_.contains(role) ? config_ : token_names_, role);
-    if (name.is_null()) return std::nullopt;
-    return name.is_object() ? text_field(name, "content") : name.get<std::string>();
-  }
-
-  std::optional<Token> named_token(const char* role) const {
-    if (const std::optional<std::string> name = token_name(role)) return vocabulary_.find(*name);
-    if (config_.contains(role)) return std::nullopt;
-    // The oldest folders leave it to the defaults of a Python class, which config.json repeats.
-    const Metadata::Integers ids = checkpoint_.metadata.integers(str("{}_id", role));
-    if (ids.empty() || !vocabulary_.contains(ids[0])) return std::nullopt;
-    return static_cast<Token>(ids[0]);
   }
 
   void read_pre_tokenizer(const std::string& type, const Json& stage) {
@@ -237,17 +149,22 @@ class FolderReader {
   }
 
   void read_model(const Json& model) {
-    const std::string type = type_of_model(model);
+    const std::string type = text_field(model, "type");
     if (type == "BPE") {
       read_bpe(model);
     } else if (type == "WordPiece") {
       pipeline_.model = word_piece(vocabulary_, {.unknown = token_spelled(text_field(model, "unk_token")),
                                                  .continuation = text_field(model, "continuing_subword_prefix"),
                                                  .longest_word = model.at("max_input_chars_per_word")});
-    } else if (type == "Unigram") {
+    } else if (type == "Unigram" || type == "ScoredBPE") {
       Fallback::Options fallback{.bytes = field_or(model, "byte_fallback", false)};
       if (const Json& id = field(model, "unk_id"); !id.is_null()) fallback.unknown = token_with_id(id);
-      pipeline_.model = unigram(vocabulary_, fallback);
+      if (field_or(model, "whole_text", false)) {
+        pipeline_.pre_tokenizers.push_back(split_where_no_token_spans(vocabulary_));
+      }
+      pipeline_.model = (type == "Unigram" ? unigram : scored_bpe)(vocabulary_, fallback);
+    } else if (type == "LongestMatch" || type == "CheapestPath") {
+      pipeline_.model = (type == "LongestMatch" ? longest_match : cheapest_path)(vocabulary_);
     } else {
       fail_unsupported("model", type);
     }
@@ -265,7 +182,7 @@ class FolderReader {
     }
     const bool whole_words = field_or(model, "ignore_merges", false);
     if (fallback.bytes && !whole_words) pipeline_.pre_tokenizers.push_back(split_where_no_token_spans(vocabulary_));
-    pipeline_.model = ranked_bpe(vocabulary_, merges_.rules(), fallback, whole_words);
+    pipeline_.model = ranked_bpe(vocabulary_, description_.merges.rules(), fallback, whole_words);
   }
 
   /// This alone decides what surrounds a text. Like transformers 5, we then ignore add_bos_token and add_eos_token.
@@ -327,26 +244,17 @@ class FolderReader {
     return *token;
   }
 
-  const Checkpoint& checkpoint_;
+  const Description& description_;
   Pipeline pipeline_;
   Vocabulary& vocabulary_ = *pipeline_.vocabulary;
-  MergeList merges_;
   const Json file_;
-  const Json config_;
-  const Json token_names_;
   bool fused_ = false;  ///< Later decoders see the whole text, not each token.
 };
 
 }  // namespace
 
-Pipeline read_folder_pipeline(const Checkpoint& checkpoint) {
-  try {
-    return FolderReader(checkpoint).read();
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();  // "[json.exception.kind.number] cause"
-    fail("the tokenizer in {} is malformed: {}; get its files again", checkpoint.folder.string(),
-         message.substr(message.find(' ') + 1));
-  }
+Pipeline build_pipeline(const Description& description) {
+  return reading_json([&] { return StageReader(description).read(); });
 }
 
 }  // namespace inferrel::tokenizers
