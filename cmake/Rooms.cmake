@@ -4,6 +4,10 @@ add_compile_options(-ffp-contract=off -fno-math-errno)
 # The kernels are unrolled by hand, so -O3 would only add build time.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
+# The rooms also go into the shared library. Nothing replaces their functions there, so they may be inlined.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+
 # Makes the static library room_NAME of every source file under src/NAME. Further arguments are its link libraries.
 function(inferrel_room name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)

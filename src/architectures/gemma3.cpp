@@ -13,7 +13,8 @@ class Gemma3 : public Decoder {
   }
 
   Value block(const Scope& layer, Value x) const override {
-    AttentionOptions options{.rope = RopePairs::halves, .qk_norm = true, .window_period = 6, .window_rope_base = 10000};
+    AttentionOptions options{
+        .rope = RopePairs::halves, .qk_norm = rms_norm, .window_period = 6, .window_rope_base = 10000};
     // GGUF files do not state the scale, and the 27B model, known by its depth, has another than the rest.
     if (layer.size("block_count") == 62) options.scale = 1 / std::sqrt(x.width() / layer.size("attention.head_count"));
     x += rms_norm(layer["post_attention_norm"], attention(layer, rms_norm(layer["attn_norm"], x), options));

@@ -7,7 +7,7 @@ namespace {
 
 class Qwen3 : public Decoder {
   Value block(const Scope& layer, Value x) const override {
-    x += attention(layer, rms_norm(layer["attn_norm"], x), {.rope = RopePairs::halves, .qk_norm = true});
+    x += attention(layer, rms_norm(layer["attn_norm"], x), {.rope = RopePairs::halves, .qk_norm = rms_norm});
     return x + gated_mlp(layer, rms_norm(layer["ffn_norm"], x), Activation::silu);
   }
 

@@ -31,6 +31,20 @@ Value gated_delta_net(const Scope& layer, Value x) {
   return linear(layer["ssm_out"], rms_norm(layer["ssm_norm"], mixed, value_width / heads) * gate, x.width());
 }
 
+/// Each head's queries are followed by a gate for its output.
+Value gated_attention(const Scope& layer, Value x) {
+  const op::Attention core = attention_core(layer);
+  op::Attention with_gates = core;
+  with_gates.heads *= 2;
+  Projections projections = project(layer, x, with_gates);
+  const Value gate = slice_heads(projections.queries, core.heads, core.key_width, core.key_width);
+  projections.queries = slice_heads(projections.queries, core.heads, 0, core.key_width);
+  // RoPE has three position axes here, but text stands at the same place on all of them.
+  projections = positioned(layer, projections, core, {.rope = RopePairs::halves, .qk_norm = rms_norm});
+  return linear(layer["attn_output"], attend(layer, core, projections) * activate(gate, Activation::sigmoid),
+                x.width());
+}
+
 /// A folder lists the value heads of each key head together, whereas GGUF cycles through the key heads.
 void cycle_value_heads(FolderView& folder, int64_t key_heads, int64_t heads, int64_t head_width) {
   // For an axis of `extent` that ends with `width` places for each value head.
@@ -56,10 +70,8 @@ void cycle_value_heads(FolderView& folder, int64_t key_heads, int64_t heads, int
 class Qwen35 : public Decoder {
   Value block(const Scope& layer, Value x) const override {
     const Value normed = rms_norm(layer["attn_norm"], x);
-    // RoPE has three position axes here, but text stands at the same place on all of them.
-    x += layer.in_pattern("attention.recurrent_layers", "full_attention_interval", 4)
-             ? gated_delta_net(layer, normed)
-             : attention(layer, normed, {.rope = RopePairs::halves, .qk_norm = true, .output_gate = true});
+    x += layer.in_pattern("attention.recurrent_layers", "full_attention_interval", 4) ? gated_delta_net(layer, normed)
+                                                                                      : gated_attention(layer, normed);
     return x + gated_mlp(layer, rms_norm(layer["post_attention_norm"], x), Activation::silu);
   }
 

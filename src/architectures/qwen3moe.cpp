@@ -7,7 +7,7 @@ namespace {
 
 class Qwen3Moe : public Decoder {
   Value block(const Scope& layer, Value x) const override {
-    x += attention(layer, rms_norm(layer["attn_norm"], x), {.rope = RopePairs::halves, .qk_norm = true});
+    x += attention(layer, rms_norm(layer["attn_norm"], x), {.rope = RopePairs::halves, .qk_norm = rms_norm});
     const auto feed_forward = layer["ffn_gate"].has() ? gated_mlp : experts;
     return x + feed_forward(layer, rms_norm(layer["ffn_norm"], x), Activation::silu);
   }

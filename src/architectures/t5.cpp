@@ -45,9 +45,7 @@ Value feed_forward(const Scope& layer, Value x) {
 }
 
 op::Attention cross_heads(GraphBuilder& graph, const Scope& layer) {
-  op::Attention heads = attention_heads(layer);
-  heads.scale = 1;
-  heads.causal = false;
+  op::Attention heads = attention_core(layer, {.causal = false, .scale = 1});
   heads.state =
       graph.state({layer["cross"].name(), StateSpec::encoded, heads.kv_heads, heads.key_width, heads.value_width});
   return heads;

@@ -30,6 +30,7 @@ struct Segment {
   int64_t outputs = 0;                 ///< How many of the last rows need a result.
   int64_t encoded = 0;                 ///< Positions in its `encoded` states.
   std::span<const PageTable> state{};  ///< For each of the network's states.
+  int64_t second_text = 0;             ///< Where the second text of a pair starts. 0: there is none.
 };
 
 /// The segments' inputs, end to end: tokens or vectors.

@@ -78,6 +78,8 @@ enum class Entry {
   encode,  ///< Tokens to `encoded` states, for an encoder-decoder.
   text,    ///< Tokens to vectors.
   audio,   ///< Samples to vectors.
+  score,   ///< A text, or a pair of texts, to a score for each label.
+  codes,   ///< Tokens to a spectrogram.
 };
 
 /// All that a model computes, for any device.

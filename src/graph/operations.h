@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -28,7 +30,7 @@ struct Matrix {
   int64_t inputs() const { return tensor.width(); }
 };
 
-enum class Activation { identity, relu, silu, gelu, gelu_tanh, sigmoid, tanh, softplus };
+enum class Activation { identity, relu, silu, gelu, gelu_tanh, sigmoid, tanh, softplus, relu_squared, exp, log, floor };
 enum class NormKind { rms, layer, l2 };
 /// In the order of GGUF's `pooling_type`.
 enum class Pooling { none, mean, cls, last };
@@ -54,6 +56,9 @@ struct Input {};
 /// (): each row's position in its sequence.
 struct Positions {};
 
+/// (): 1 for the tokens of the second text of a pair, else 0.
+struct TextNumbers {};
+
 /// (): one row, which stands for any number.
 struct Constant {
   Floats values;
@@ -69,8 +74,35 @@ struct Slice {
   int64_t first;
 };
 
-/// (x, ...): side by side.
-struct Concat {};
+/// (x): the same columns of each of `heads` equal runs.
+struct SliceHeads {
+  int64_t heads;
+  int64_t first;
+};
+
+/// (x, ...): side by side, within each of `heads` equal runs.
+struct Concat {
+  int64_t heads = 1;
+};
+
+/// (x): each run of `span` columns, as many times in a row as fill the result.
+struct Repeat {
+  int64_t span;
+};
+
+/// (x): the sums of equal runs of columns, one for each column of the result.
+struct SumHeads {};
+
+/// (x)
+struct Clamp {
+  float lowest;
+  float highest;
+};
+
+/// (x, ...): a plugin's own function of each row, run on the CPU by any thread.
+struct Custom {
+  std::function<void(std::span<const std::span<const float>> inputs, std::span<float> out)> function;
+};
 
 /// (a, b): element by element.
 struct Arithmetic {
@@ -91,11 +123,15 @@ struct Norm {
   Floats bias{};
 };
 
-/// (x): gives each column mean 0 and variance 1 over a sequence's rows.
+/// (x): gives each run of `span` columns mean 0 and variance 1 over a sequence's rows. The weight and the bias have a
+/// value for every column.
 struct NormOverTime {
+  static constexpr int64_t kWidestSpan = 64;
+
   float epsilon;
   Floats weight{};
   Floats bias{};
+  int64_t span = 1;
 };
 
 /// (x, routing or none, residual or none): x times the transpose of each part's matrix, the results side by side.
@@ -109,17 +145,36 @@ struct Linear {
 
   std::vector<Part> parts;
   std::optional<Window> window{};  ///< A convolution: the product takes a window's rows, laid end to end.
+  /// If not 1, x and the result are that many equal runs of columns, each with its own matrix of the one part's stack.
+  int64_t groups = 1;
   // What the passes fuse in:
   std::optional<Norm> norm{};  ///< Applied to x first.
   Activation activation = Activation::identity;
   bool gated = false;  ///< The result is activation(first part) * second part.
 };
 
-/// (logits): softmax, then the `count` largest. The result holds their numbers, then their weights.
+/// (logits): scores the experts and picks the `count` best. The result holds their numbers, then their weights.
 struct Route {
+  enum Scoring {
+    softmax,
+    sigmoid,
+    sparse_mixer,  ///< Each pick gets its softmax among the rest that are within `margin` of it, relatively.
+  };
+
   int64_t count;
-  bool renormalize;
+  bool renormalize;  ///< Whether the weights are made to sum to 1, before `scale`.
+  Scoring scoring = softmax;
+  float scale = 1;
+  Floats selection_bias{};  ///< Added to the scores for picking, but not for weighing.
+  /// Picks come only from the best `groups_used` of `groups` equal runs, judged by their `group_members` best.
+  int64_t groups = 1;
+  int64_t groups_used = 1;
+  int64_t group_members = 1;
+  float margin = 0;
 };
+
+/// (x, routing): a row for each choice, scaled by its weight.
+struct Spread {};
 
 /// (a row for each choice, routing): the weighted sum of each row's choices.
 struct Mix {};
@@ -138,7 +193,7 @@ struct Rope {
 };
 
 /// (queries, keys, values): adds the keys and values to `state`, and attends to all that it holds. Without a state it
-/// attends within the batch; without keys and values, to what Remember left.
+/// attends within the batch; without keys and values, to what Remember or an earlier layer left.
 struct Attention {
   int64_t heads;
   int64_t kv_heads;
@@ -150,6 +205,10 @@ struct Attention {
   /// [heads, 2 * reach + 1], added to scores by the key's position less the query's, clamped to the reach.
   Floats distance_bias{};
   int state = kNone;
+  int64_t chunk = 0;   ///< If not 0, a key must be in the query's run of this many positions.
+  float soft_cap = 0;  ///< If not 0, scaled scores become soft_cap * tanh(score / soft_cap).
+  Floats slopes{};     ///< ALiBi: what each head takes off a score for each position of distance.
+  Floats sinks{};      ///< For each head, one more score, which has no value.
 };
 
 /// (keys, values): writes them to a state, for another entry point to attend to.
@@ -163,10 +222,32 @@ struct CausalConv {
   int state;
 };
 
-/// (queries, keys, values, log of decay, beta): the gated delta rule. Value head h uses key head h % key_heads.
-struct DeltaRule {
+/// (x): the same without state, over a window with a stride of 1 that keeps the number of rows.
+struct DepthwiseConv {
+  Floats taps;
+  int64_t pad_before;
+};
+
+/// (queries, keys, values, decay, beta or none, probe or none, spread or none): linear attention in all its forms.
+/// Each value head h has a matrix S, and uses key head h % key_heads. For each token,
+///
+///     S = diag(decay) S + keys' values             (Mamba 2, RWKV 6, gated linear attention)
+///     S = diag(decay) S + keys' beta (values - keys diag(decay) S)        with beta: the gated delta rule
+///     S = diag(decay) S + keys' values + spread' (probe S)                with a probe: RWKV 7
+///
+/// and the result is queries S. The decay has one column for each value head, or one for each row of its matrix, as
+/// the probe and the spread have.
+struct Recurrence {
   int64_t key_heads;
   int64_t value_heads;
+  bool reads_first = false;  ///< The result is taken before the token changes S.
+  int state = kNone;
+};
+
+/// (x, step, B, C): Mamba's scan. Each column c has a state h[n] = exp(step[c] rates[n][c]) h[n] + step[c] B[n] x[c],
+/// and gives the sum of C[n] h[n].
+struct SelectiveScan {
+  Floats rates;  ///< [B's width, x's width], none positive.
   int state;
 };
 
@@ -181,8 +262,10 @@ struct Pool {
 }  // namespace op
 
 using Operation =
-    std::variant<op::Input, op::Positions, op::Constant, op::Embed, op::Slice, op::Concat, op::Arithmetic, op::Activate,
-                 op::Norm, op::NormOverTime, op::Linear, op::Route, op::Mix, op::RopeAngles, op::Rope, op::Attention,
-                 op::Remember, op::CausalConv, op::DeltaRule, op::SelectOutputs, op::Pool>;
+    std::variant<op::Input, op::Positions, op::TextNumbers, op::Constant, op::Embed, op::Slice, op::SliceHeads,
+                 op::Concat, op::Repeat, op::SumHeads, op::Clamp, op::Custom, op::Arithmetic, op::Activate, op::Norm,
+                 op::NormOverTime, op::Linear, op::Route, op::Spread, op::Mix, op::RopeAngles, op::Rope, op::Attention,
+                 op::Remember, op::CausalConv, op::DepthwiseConv, op::Recurrence, op::SelectiveScan, op::SelectOutputs,
+                 op::Pool>;
 
 }  // namespace inferrel

@@ -49,7 +49,9 @@ void tidy(Graph& graph) {
 bool works_row_by_row(const Node& node) {
   if (const auto* linear = node.as<Linear>()) return !linear->window;
   return node.as<op::Slice>() || node.as<op::Concat>() || node.as<op::Arithmetic>() || node.as<op::Activate>() ||
-         node.as<op::Norm>() || node.as<op::Route>() || node.as<op::Mix>();
+         node.as<op::Norm>() || node.as<op::Route>() || node.as<op::Mix>() || node.as<op::Spread>() ||
+         node.as<op::SliceHeads>() || node.as<op::Repeat>() || node.as<op::SumHeads>() || node.as<op::Clamp>() ||
+         node.as<op::Custom>();
 }
 
 /// Selects the wanted rows as early as possible: after the last layer's attention, a prompt needs only its last row.
@@ -115,7 +117,7 @@ void fuse_into_products(Graph& graph) {
       if (arithmetic->kind == op::Arithmetic::add) {
         graph.nodes[mine].inputs[Linear::residual] = other;
       } else if (const Linear* up = open_product(other); !linear->gated && is_plain(up) &&
-                                                         linear->window == up->window &&
+                                                         linear->window == up->window && linear->groups == up->groups &&
                                                          graph.nodes[mine].inputs == graph.nodes[other].inputs) {
         linear->parts.push_back(up->parts[0]);
         linear->gated = true;
@@ -128,6 +130,8 @@ void fuse_into_products(Graph& graph) {
   }
 }
 
+bool takes_whole_rows(const Linear& linear) { return !linear.window && linear.groups == 1; }
+
 /// Makes one step of the products that read the same value, such as queries, keys and values.
 void merge_sibling_products(Graph& graph) {
   const auto readers = find_readers(graph);
@@ -137,7 +141,7 @@ void merge_sibling_products(Graph& graph) {
     std::erase_if(siblings, [&](int id) {
       if (id == kNone) return true;
       const Node& node = graph.nodes[id];
-      return !is_plain(node.as<Linear>()) || node.as<Linear>()->window || node.inputs != inputs;
+      return !is_plain(node.as<Linear>()) || !takes_whole_rows(*node.as<Linear>()) || node.inputs != inputs;
     });
     if (siblings.size() < 2) continue;
     const int merged_id = graph.add({Linear{}, inputs, graph.nodes[source].axis, 0});
@@ -157,7 +161,7 @@ void fuse_norms(Graph& graph) {
   const auto readers = find_readers(graph);
   for (Node& node : graph.nodes) {
     Linear* linear = node.as<Linear>();
-    if (!linear || linear->window || linear->norm || node.inputs[Linear::routing] != kNone) continue;
+    if (!linear || !takes_whole_rows(*linear) || linear->norm || node.inputs[Linear::routing] != kNone) continue;
     int& input = node.inputs[Linear::x];
     if (const auto* norm = graph.nodes[input].as<op::Norm>(); norm && readers[input].size() == 1) {
       linear->norm = *norm;

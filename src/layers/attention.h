@@ -7,21 +7,41 @@ namespace inferrel {
 
 struct AttentionOptions {
   std::optional<RopePairs> rope{};
-  bool qk_norm = false;  ///< An RMS norm on each head's queries and keys, before RoPE.
+  /// Applied to queries and to keys before RoPE, with the scopes `attn_q_norm` and `attn_k_norm`. `rms_norm` fits.
+  Value (*qk_norm)(const Scope& scope, Value x, int64_t head_width) = nullptr;
   bool causal = true;
   std::optional<double> scale{};  ///< Unless the model states one. The default is 1 / sqrt(head width).
   /// If the model has a sliding window and does not say where: the last layer of each period has none. 0: all slide.
   int64_t window_period = 0;
   double window_rope_base = 0;  ///< If not 0, sliding layers have an unscaled RoPE of their own, by default this.
-  bool output_gate = false;     ///< Each head's queries are followed by a sigmoid gate for its output.
+  double alibi = 0;             ///< If not 0, the last head's slope is 2 to the minus this, unless the model says.
   Floats distance_bias{};
   std::string_view output = "attn_output";
 };
 
-/// The layer's head counts and widths, with the usual scale.
-op::Attention attention_heads(const Scope& layer);
-
-/// Self-attention, from the projections to the output's. A causal one remembers its keys and values.
+/// Self-attention, from the projections to the output's.
 Value attention(const Scope& layer, Value x, const AttentionOptions& options = {});
+
+// Its steps, for a model that does something else between them.
+
+struct Projections {
+  Value queries, keys, values;
+};
+
+/// The layer's heads, scale, mask and score terms.
+op::Attention attention_core(const Scope& layer, const AttentionOptions& options = {});
+
+/// From `attn_qkv`, or else `attn_q`, `attn_k` and `attn_v`; clamped if the model says so.
+Projections project(const Scope& layer, Value x, const op::Attention& core);
+
+/// Applies the options' norm and RoPE to the queries and keys.
+Projections positioned(const Scope& layer, Projections projections, const op::Attention& core,
+                       const AttentionOptions& options);
+
+/// The state in which a layer of a generating model remembers its keys and values.
+int history_state(GraphBuilder& graph, const Scope& layer, const op::Attention& core);
+
+/// The heads' outputs, side by side.
+Value attend(const Scope& layer, op::Attention core, const Projections& projections);
 
 }  // namespace inferrel

@@ -8,10 +8,11 @@
 namespace inferrel {
 
 Activation activation(const Scope& scope, Activation usual, std::string_view key) {
-  static constexpr std::array<std::pair<std::string_view, Activation>, 9> kNames{{
+  static constexpr std::array<std::pair<std::string_view, Activation>, 10> kNames{{
       {"silu", Activation::silu},
       {"swish", Activation::silu},
       {"relu", Activation::relu},
+      {"relu2", Activation::relu_squared},
       {"gelu", Activation::gelu},
       {"gelu_new", Activation::gelu_tanh},
       {"gelu_fast", Activation::gelu_tanh},
@@ -34,8 +35,16 @@ Value mlp(const Scope& layer, Value x, Activation usual) {
 
 Value gated_mlp(const Scope& layer, Value x, Activation usual) {
   const int64_t width = layer.size("feed_forward_length");
-  const Value gate = activate(linear(layer["ffn_gate"], x, width), activation(layer, usual));
-  return linear(layer["ffn_down"], gate * linear(layer["ffn_up"], x, width), x.width());
+  const auto project = [&](std::string_view apart, int64_t half) {
+    if (layer["ffn_gate"].has() || !layer["ffn_up"].has() || layer["ffn_up"].first_extent() != 2 * width)
+      return linear(layer[apart], x, width);
+    op::Linear::Part part{rows_of(layer["ffn_up"].matrix({2 * width, x.width()}), half * width, width),
+                          layer["ffn_up"].bias({2 * width})};
+    if (!part.bias.empty()) part.bias = {part.bias.begin() + half * width, part.bias.begin() + (half + 1) * width};
+    return product(x, std::move(part));
+  };
+  const Value gate = activate(project("ffn_gate", 0), activation(layer, usual));
+  return linear(layer["ffn_down"], gate * project("ffn_up", 1), x.width());
 }
 
 Value experts(const Scope& layer, Value x, Activation usual) {

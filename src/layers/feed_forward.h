@@ -13,7 +13,7 @@ Activation activation(const Scope& scope, Activation usual, std::string_view key
 /// down(activation(up(x)))
 Value mlp(const Scope& layer, Value x, Activation usual);
 
-/// down(activation(gate(x)) * up(x))
+/// down(activation(gate(x)) * up(x)). Without `ffn_gate`, the gate is the first half of `ffn_up`.
 Value gated_mlp(const Scope& layer, Value x, Activation usual);
 
 /// A gated MLP for each expert, of which a softmax router picks a few for each token.

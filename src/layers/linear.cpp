@@ -20,19 +20,13 @@ Value conv1d(const Scope& scope, Value x, int64_t width, Window window, int64_t 
     fail("{} cannot be split into {} groups; check the model's configuration", scope.name(), groups);
   }
   const int64_t inputs = x.width() / groups;
-  const int64_t outputs = width / groups;
+
   Matrix weight = scope.exact_matrix({width, inputs, window.size});
   // The product takes a window tap by tap, whereas the weight lists each input's taps together.
   weight.tensor = map_columns(reshape(weight.tensor, {width, inputs * window.size}), inputs * window.size,
                               [=](int64_t column) { return column % inputs * window.size + column / inputs; });
-  const Floats bias = scope.bias({width});
-  std::vector<Value> results;
-  for (int64_t group = 0; group < groups; ++group) {
-    op::Linear::Part part{rows_of(weight, group * outputs, outputs)};
-    if (!bias.empty()) part.bias.assign(bias.begin() + group * outputs, bias.begin() + (group + 1) * outputs);
-    results.push_back(convolve(slice(x, group * inputs, inputs), std::move(part), window));
-  }
-  return concat(results);
+  weight.tensor = reshape(weight.tensor, {groups, width / groups, inputs * window.size});
+  return convolve(x, {weight, scope.bias({width})}, window);
 }
 
 Matrix rows_of(const Matrix& matrix, int64_t first, int64_t count) {

@@ -57,8 +57,8 @@ void run(const op::Attention& attention, const Step& step) {
                        : passing + table_start(step.starts, sequence);
   };
   const Rows& queries = step.inputs[0];
-  const bool has_keys = step.inputs[1].data != nullptr;
-  if (has_keys) store(step, format, step.inputs[1], step.inputs[2], !keeps_state, pages_of);
+  const bool reads_encoder = keeps_state && step.states[attention.state].kind == StateSpec::encoded;
+  if (step.inputs[1].data) store(step, format, step.inputs[1], step.inputs[2], !keeps_state, pages_of);
 
   const int64_t group = attention.heads / attention.kv_heads;
   const int64_t tokens = std::max<int64_t>(1, kTaskRows / group);
@@ -74,7 +74,7 @@ void run(const op::Attention& attention, const Step& step) {
         return block(all, step.starts[sequence] + first, std::min(tokens, rows - first), 0, all.width);
       };
       tasks[count++] = {
-          &attention,       format,        pages_of(sequence), 0, has_keys ? position + rows : segment.encoded,
+          &attention,       format,        pages_of(sequence), 0, reads_encoder ? segment.encoded : position + rows,
           position + first, part(queries), part(step.out)};
     }
   }

@@ -62,9 +62,15 @@ struct AttentionTask {
 };
 
 /// Consecutive tokens of one sequence, for one value head. The rows start at that head's columns.
-struct DeltaRuleTask {
-  Rows queries, keys, values, log_decay, beta, out;
+struct RecurrenceTask {
+  Rows queries, keys, values, decay, beta, probe, spread, out;
+  bool reads_first;
   float* state;
+};
+
+/// Consecutive tokens of one sequence, for some columns. `rates` and `state` have a row for each column of B.
+struct ScanTask {
+  Rows x, step, b, c, out, rates, state;
 };
 
 struct Kernels {
@@ -81,6 +87,8 @@ struct Kernels {
   void (*add_product)(const float* a, const float* b, int64_t count, float* out) = nullptr;
   void (*add_scaled)(const float* x, float factor, int64_t count, float* out) = nullptr;
   void (*activate)(Activation function, const float* x, int64_t count, float* out) = nullptr;
+  void (*clamp)(const op::Clamp& range, const float* x, int64_t count, float* out) = nullptr;
+  float (*sum)(const float* x, int64_t count) = nullptr;
   void (*normalize)(const op::Norm& norm, const float* x, int64_t count, float* out) = nullptr;
   void (*rotate)(const op::Rope& rope, std::span<const float> angles, const float* x, int64_t count,
                  float* out) = nullptr;
@@ -93,7 +101,8 @@ struct Kernels {
 
   /// Floats in one head's matrix.
   int64_t (*recurrent_floats)(int64_t key_width, int64_t value_width) = nullptr;
-  void (*delta_rule)(const DeltaRuleTask& task) = nullptr;
+  void (*recur)(const RecurrenceTask& task) = nullptr;
+  void (*scan)(const ScanTask& task) = nullptr;
 };
 
 /// The instruction sets that both this build and this processor have, the best first.

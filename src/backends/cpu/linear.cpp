@@ -50,20 +50,20 @@ class Product {
  private:
   std::span<const Run> plan_runs() {
     const int64_t rows = step_.out.count;
+    const int64_t places = rows * linear_.groups;
     const Rows& routing = step_.inputs[Linear::routing];
     const int64_t choices = routing.width / 2;
-    const auto expert_of = [&](int64_t row) {
-      return routing.data ? static_cast<int64_t>(routing.row(row / choices)[row % choices]) : 0;
-    };
-    order_ = step_.workspace.indices.reserve<int64_t>(rows);
-    std::iota(order_, order_ + rows, 0);
+    const auto chosen = [&](int64_t row) { return static_cast<int64_t>(routing.row(row / choices)[row % choices]); };
+    order_ = step_.workspace.indices.reserve<int64_t>(places);
+    for (int64_t group = 0; group < linear_.groups; ++group)
+      std::iota(order_ + group * rows, order_ + (group + 1) * rows, 0);
     if (routing.data)
-      std::ranges::sort(order_, order_ + rows, {}, [&](int64_t row) { return std::pair(expert_of(row), row); });
+      std::ranges::sort(order_, order_ + rows, {}, [&](int64_t row) { return std::pair(chosen(row), row); });
 
-    Run* runs = step_.workspace.tasks.reserve<Run>(routing.data ? rows : ceil_div(rows, kRunRows));
+    Run* runs = step_.workspace.tasks.reserve<Run>(routing.data ? rows : linear_.groups * ceil_div(rows, kRunRows));
     size_t count = 0;
-    for (int64_t index = 0; index < rows; ++index) {
-      const int64_t expert = expert_of(order_[index]);
+    for (int64_t index = 0; index < places; ++index) {
+      const int64_t expert = routing.data ? chosen(order_[index]) : group_of(index);
       if (count == 0 || runs[count - 1].expert != expert || runs[count - 1].count == kRunRows) {
         runs[count++] = {expert, index, 0};
       }
@@ -71,6 +71,8 @@ class Product {
     }
     return {runs, count};
   }
+
+  int64_t group_of(int64_t index) const { return index / step_.out.count; }
 
   const InputFormat& format(int64_t part) const { return step_.matrices[part]->kernel().input; }
 
@@ -98,9 +100,12 @@ class Product {
            (index - wave_[0].first) * format(part).chunk_bytes;
   }
 
-  /// The values that output row `row` is made from.
-  const float* source(int64_t row, float* scratch) const {
-    const Rows& x = step_.inputs[Linear::x];
+  /// The values that the product takes at this place of the order.
+  const float* source(int64_t index, float* scratch) const {
+    const int64_t row = order_[index];
+    const Rows& whole = step_.inputs[Linear::x];
+    const int64_t share = whole.width / linear_.groups;
+    const Rows x = block(whole, 0, whole.count, group_of(index) * share, share);
     if (linear_.window) {
       const int64_t sequence = sequence_of(step_.starts, row);
       const int64_t begin = step_.input_starts[sequence];
@@ -126,7 +131,7 @@ class Product {
     input_ = step_.workspace.shared.reserve<std::byte>(format_offset(parts, wave_rows()));
     step_.for_each(wave_rows(), width_, [&](int64_t offset, int thread) {
       const int64_t index = wave_[0].first + offset;
-      const float* values = source(order_[index], scratch_.row(thread));
+      const float* values = source(index, scratch_.row(thread));
       for (int64_t part = 0; part < parts; ++part) {
         if (format_owner(part) == part)
           format(part).prepare(values, width_, converted(part, index), chunk_stride(part));
@@ -150,7 +155,7 @@ class Product {
   /// `panel` counts through all parts.
   void compute_panel(const Run& run, int64_t panel, float* sums) const {
     int64_t part = 0;
-    int64_t column = 0;
+    int64_t column = group_of(run.first) * linear_.parts[0].matrix.outputs();
     for (; panel >= step_.matrices[part]->panels(); ++part) {
       panel -= step_.matrices[part]->panels();
       column += linear_.parts[part].matrix.outputs();
@@ -184,7 +189,7 @@ class Product {
   const Kernels& kernels_;
   int64_t width_;
   Rows scratch_;
-  int64_t* order_ = nullptr;    ///< Output rows, grouped by expert.
+  int64_t* order_ = nullptr;    ///< Output rows, by expert; or all of them once for each group.
   std::span<const Run> wave_;   ///< The runs whose input is converted.
   std::byte* input_ = nullptr;  ///< That input, in each format that a part wants.
 };

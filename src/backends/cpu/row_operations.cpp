@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
-#include <utility>
 
 #include "backends/cpu/step.h"
 
@@ -26,10 +24,62 @@ void run(const op::Embed& /*embed*/, const Step& step) {
   });
 }
 
-void run(const op::Concat& /*concat*/, const Step& step) {
+void run(const op::SliceHeads& slice, const Step& step) {
+  const Rows& x = step.inputs[0];
+  const int64_t width = step.out.width / slice.heads;
+  step.for_each_row([&](int64_t row) {
+    for (int64_t head = 0; head < slice.heads; ++head) {
+      std::copy_n(x.row(row) + head * x.width / slice.heads + slice.first, width, step.out.row(row) + head * width);
+    }
+  });
+}
+
+void run(const op::Concat& concat, const Step& step) {
   step.for_each_row([&](int64_t row) {
     float* out = step.out.row(row);
-    for (const Rows& input : step.inputs) out = std::ranges::copy(input[row], out).out;
+    for (int64_t head = 0; head < concat.heads; ++head) {
+      for (const Rows& x : step.inputs)
+        out = std::copy_n(x.row(row) + head * x.width / concat.heads, x.width / concat.heads, out);
+    }
+  });
+}
+
+void run(const op::Repeat& repeat, const Step& step) {
+  const Rows& x = step.inputs[0];
+  const int64_t times = step.out.width / x.width;
+  step.for_each_row([&](int64_t row) {
+    float* out = step.out.row(row);
+    for (const float* run = x.row(row); run != x.row(row) + x.width; run += repeat.span) {
+      if (repeat.span == 1) {
+        out = std::fill_n(out, times, *run);
+      } else {
+        for (int64_t time = 0; time < times; ++time) out = std::copy_n(run, repeat.span, out);
+      }
+    }
+  });
+}
+
+void run(const op::SumHeads& /*sum*/, const Step& step) {
+  const Rows& x = step.inputs[0];
+  const int64_t span = x.width / step.out.width;
+  step.for_each(x.count, x.width, [&](int64_t row, int /*thread*/) {
+    for (int64_t head = 0; head < step.out.width; ++head)
+      step.out[row][head] = step.kernels.sum(x.row(row) + head * span, span);
+  });
+}
+
+void run(const op::Clamp& clamp, const Step& step) {
+  step.for_each_row(
+      [&](int64_t row) { step.kernels.clamp(clamp, step.inputs[0].row(row), step.out.width, step.out.row(row)); });
+}
+
+void run(const op::Custom& custom, const Step& step) {
+  const size_t count = step.inputs.size();
+  auto* const all_inputs = step.workspace.shared.reserve<std::span<const float>>(step.out.count * count);
+  step.for_each_row([&](int64_t row) {
+    const std::span inputs(all_inputs + row * count, count);
+    std::ranges::transform(step.inputs, inputs.begin(), [&](const Rows& x) { return x[row]; });
+    custom.function(inputs, step.out[row]);
   });
 }
 
@@ -49,39 +99,6 @@ void run(const op::Activate& activate, const Step& step) {
 void run(const op::Norm& norm, const Step& step) {
   step.for_each_row(
       [&](int64_t row) { step.kernels.normalize(norm, step.inputs[0].row(row), step.out.width, step.out.row(row)); });
-}
-
-void run(const op::Route& route, const Step& step) {
-  const Rows& logits = step.inputs[0];
-  const Rows scratch = step.thread_scratch(logits.width);
-  step.for_each(logits.count, route.count * logits.width, [&](int64_t row, int thread) {
-    const std::span<float> shares = scratch[thread];
-    const float largest = *std::ranges::max_element(logits[row]);
-    std::ranges::transform(logits[row], shares.begin(), [&](float logit) { return std::exp(logit - largest); });
-    const float all = std::accumulate(shares.begin(), shares.end(), 0.0F);
-    const std::span<float> weights = step.out[row].subspan(route.count);
-    for (int64_t choice = 0; choice < route.count; ++choice) {
-      const auto best = std::ranges::max_element(shares);
-      step.out[row][choice] = static_cast<float>(best - shares.begin());
-      weights[choice] = std::exchange(*best, -1.0F);
-    }
-    // A NaN is never among the largest, but must not vanish.
-    const bool renormalize = route.renormalize && !std::isnan(all);
-    const float total = renormalize ? std::accumulate(weights.begin(), weights.end(), 0.0F) : all;
-    for (float& weight : weights) weight /= total;
-  });
-}
-
-void run(const op::Mix& /*mix*/, const Step& step) {
-  const Rows& routing = step.inputs[1];
-  const int64_t choices = routing.width / 2;
-  step.for_each_row([&](int64_t row) {
-    std::ranges::fill(step.out[row], 0.0F);
-    for (int64_t choice = 0; choice < choices; ++choice) {
-      step.kernels.add_scaled(step.inputs[0].row(row * choices + choice), routing[row][choices + choice],
-                              step.out.width, step.out.row(row));
-    }
-  });
 }
 
 void run(const op::RopeAngles& angles, const Step& step) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "backends/cpu/step.h"
 
@@ -12,34 +13,49 @@ Rows rows_of(const Rows& all, Starts starts, int64_t sequence) {
   return block(all, starts[sequence], starts[sequence + 1] - starts[sequence], 0, all.width);
 }
 
-constexpr int64_t kStrip = 64;
+constexpr int64_t kStrip = op::NormOverTime::kWidestSpan;
 /// In doubles, since a song has millions of rows.
 using Totals = std::array<double, kStrip>;
 
-/// Calls body(sequence, first column, rows) on strips of the first input's columns, for sums over time.
-void for_each_strip(const Step& step, const auto& body) {
+/// Calls body(sequence, first column, rows) on strips of the first input's columns, each of whole spans.
+void for_each_strip(const Step& step, int64_t span, const auto& body) {
   const Rows& x = step.inputs[0];
-  const int64_t strips = ceil_div(x.width, kStrip);
+  const int64_t width = kStrip / span * span;
+  const int64_t strips = ceil_div(x.width, width);
   const int64_t sequences = std::ssize(step.batch.segments);
-  step.for_each(sequences * strips, kStrip * ceil_div(x.count, sequences), [&](int64_t index, int /*thread*/) {
+  step.for_each(sequences * strips, width * ceil_div(x.count, sequences), [&](int64_t index, int /*thread*/) {
     const Rows rows = rows_of(x, step.input_starts, index / strips);
-    const int64_t column = index % strips * kStrip;
-    body(index / strips, column, block(rows, 0, rows.count, column, std::min(kStrip, x.width - column)));
+    const int64_t column = index % strips * width;
+    body(index / strips, column, block(rows, 0, rows.count, column, std::min(width, x.width - column)));
   });
 }
 
-/// The mean over rows of term(value, column).
-Totals column_means(const Rows& x, const auto& term) {
+/// For each column, the mean of term(value, column) over all rows of its span.
+Totals column_means(const Rows& x, int64_t span, const auto& term) {
   Totals totals{};
   for (int64_t row = 0; row < x.count; ++row) {
     for (int64_t column = 0; column < x.width; ++column) totals[column] += term(x.row(row)[column], column);
   }
-  for (double& total : totals) total /= static_cast<double>(x.count);
+  for (double* first = totals.data(); first != totals.data() + x.width; first += span) {
+    std::fill_n(first, span, std::accumulate(first, first + span, 0.0) / static_cast<double>(x.count * span));
+  }
   return totals;
 }
 
-Totals column_means(const Rows& x) {
-  return column_means(x, [](double value, int64_t /*column*/) { return value; });
+Totals column_means(const Rows& x, int64_t span) {
+  return column_means(x, span, [](double value, int64_t /*column*/) { return value; });
+}
+
+/// Convolves each column of a sequence with its taps. input(row) may be null for a row of zeros.
+void convolve_columns(const Step& step, int64_t sequence, const Floats& taps, int64_t earlier, const auto& input) {
+  const Rows out = rows_of(step.out, step.starts, sequence);
+  step.for_each(out.count, std::ssize(taps), [&](int64_t row, int /*thread*/) {
+    std::ranges::fill(out[row], 0.0F);
+    for (int64_t tap = 0; tap < std::ssize(taps) / out.width; ++tap) {
+      if (const float* x = input(row - earlier + tap))
+        step.kernels.add_product(x, &taps[tap * out.width], out.width, out.row(row));
+    }
+  });
 }
 
 /// One head's matrix in a sequence's recurrent state, cleared if the sequence starts here.
@@ -60,11 +76,19 @@ void run(const op::Positions& /*positions*/, const Step& step) {
   });
 }
 
+void run(const op::TextNumbers& /*numbers*/, const Step& step) {
+  step.for_each_row([&](int64_t row) {
+    const int64_t sequence = sequence_of(step.starts, row);
+    const int64_t second = step.batch.segments[sequence].second_text;
+    *step.out.row(row) = second > 0 && row - step.starts[sequence] >= second ? 1 : 0;
+  });
+}
+
 void run(const op::NormOverTime& norm, const Step& step) {
-  for_each_strip(step, [&](int64_t sequence, int64_t first, const Rows& x) {
-    const Totals means = column_means(x);
+  for_each_strip(step, norm.span, [&](int64_t sequence, int64_t first, const Rows& x) {
+    const Totals means = column_means(x, norm.span);
     const Totals variances = column_means(
-        x, [&](double value, int64_t column) { return (value - means[column]) * (value - means[column]); });
+        x, norm.span, [&](double value, int64_t column) { return (value - means[column]) * (value - means[column]); });
     Totals factors{};
     Totals offsets{};
     for (int64_t column = 0; column < x.width; ++column) {
@@ -88,35 +112,54 @@ void run(const op::CausalConv& conv, const Step& step) {
     const Rows x = rows_of(step.inputs[0], step.starts, sequence);
     float* kept = recurrent_head(step, conv.state, sequence, 0);
     const auto input = [&](int64_t row) { return row < 0 ? kept + (earlier + row) * width : x.row(row); };
-    step.for_each(x.count, width, [&](int64_t row, int /*thread*/) {
-      float* out = step.out.row(step.starts[sequence] + row);
-      step.kernels.multiply(input(row - earlier), conv.taps.data(), width, out);
-      for (int64_t tap = 1; tap <= earlier; ++tap) {
-        step.kernels.add_product(input(row - earlier + tap), &conv.taps[tap * width], width, out);
-      }
-    });
+    convolve_columns(step, sequence, conv.taps, earlier, input);
     for (int64_t row = 0; row < earlier; ++row) std::copy_n(input(x.count - earlier + row), width, kept + row * width);
   }
 }
 
-void run(const op::DeltaRule& rule, const Step& step) {
-  const StateSpec& state = step.states[rule.state];
-  const int64_t heads = rule.value_heads;
-  step.for_each(std::ssize(step.batch.segments) * heads, state.key_width * state.value_width, [&](int64_t index, int) {
-    const int64_t sequence = index / heads;
-    const int64_t head = index % heads;
-    const auto part = [&](const Rows& all, int64_t number, int64_t width) {
-      const Rows rows = rows_of(all, step.starts, sequence);
-      return block(rows, 0, rows.count, number * width, width);
-    };
-    step.kernels.delta_rule({.queries = part(step.inputs[0], head % rule.key_heads, state.key_width),
-                             .keys = part(step.inputs[1], head % rule.key_heads, state.key_width),
-                             .values = part(step.inputs[2], head, state.value_width),
-                             .log_decay = part(step.inputs[3], head, 1),
-                             .beta = part(step.inputs[4], head, 1),
-                             .out = part(step.out, head, state.value_width),
-                             .state = recurrent_head(step, rule.state, sequence, head)});
-  });
+void run(const op::DepthwiseConv& conv, const Step& step) {
+  for (int64_t sequence = 0; sequence < std::ssize(step.batch.segments); ++sequence) {
+    const Rows x = rows_of(step.inputs[0], step.starts, sequence);
+    convolve_columns(step, sequence, conv.taps, conv.pad_before,
+                     [&](int64_t row) { return row >= 0 && row < x.count ? x.row(row) : nullptr; });
+  }
+}
+
+void run(const op::Recurrence& recurrence, const Step& step) {
+  const StateSpec& state = step.states[recurrence.state];
+  const int64_t heads = recurrence.value_heads;
+  step.for_each(std::ssize(step.batch.segments) * heads, state.key_width * state.value_width,
+                [&](int64_t index, int /*thread*/) {
+                  const int64_t sequence = index / heads;
+                  const int64_t head = index % heads;
+                  const auto part = [&](const Rows& all, int64_t parts) {
+                    if (!all.data) return Rows{};
+                    const Rows rows = rows_of(all, step.starts, sequence);
+                    return block(rows, 0, rows.count, head % parts * all.width / parts, all.width / parts);
+                  };
+                  const std::span<const Rows> in = step.inputs;
+                  step.kernels.recur({part(in[0], recurrence.key_heads), part(in[1], recurrence.key_heads),
+                                      part(in[2], heads), part(in[3], heads), part(in[4], heads), part(in[5], heads),
+                                      part(in[6], heads), part(step.out, heads), recurrence.reads_first,
+                                      recurrent_head(step, recurrence.state, sequence, head)});
+                });
+}
+
+void run(const op::SelectiveScan& scan, const Step& step) {
+  const int64_t width = step.out.width;
+  const int64_t depth = step.inputs[2].width;
+  const Rows rates{const_cast<float*>(scan.rates.data()), depth, width, width};
+  for (int64_t sequence = 0; sequence < std::ssize(step.batch.segments); ++sequence) {
+    const auto mine = [&](const Rows& all) { return rows_of(all, step.starts, sequence); };
+    const Rows state{recurrent_head(step, scan.state, sequence, 0), depth, width, width};
+    step.for_each(ceil_div(width, kStrip), kStrip * depth * mine(step.out).count, [&](int64_t strip, int /*thread*/) {
+      const auto part = [&](const Rows& rows) {
+        return block(rows, 0, rows.count, strip * kStrip, std::min(kStrip, width - strip * kStrip));
+      };
+      step.kernels.scan({part(mine(step.inputs[0])), part(mine(step.inputs[1])), mine(step.inputs[2]),
+                         mine(step.inputs[3]), part(mine(step.out)), part(rates), part(state)});
+    });
+  }
 }
 
 void run(const op::SelectOutputs& /*select*/, const Step& step) {
@@ -127,10 +170,10 @@ void run(const op::SelectOutputs& /*select*/, const Step& step) {
 }
 
 void run(const op::Pool& pool, const Step& step) {
-  for_each_strip(step, [&](int64_t sequence, int64_t first, const Rows& x) {
+  for_each_strip(step, 1, [&](int64_t sequence, int64_t first, const Rows& x) {
     float* out = step.out.row(sequence) + first;
     if (pool.kind == Pooling::mean) {
-      std::copy_n(column_means(x).begin(), x.width, out);
+      std::copy_n(column_means(x, 1).begin(), x.width, out);
     } else {
       std::ranges::copy(x[pool.kind == Pooling::cls ? 0 : x.count - 1], out);
     }

@@ -84,6 +84,10 @@ void run(const op::Linear& linear, const Step& step);
 // attention.cpp
 void run(const op::Attention& attention, const Step& step);
 void run(const op::Remember& remember, const Step& step);
+// routing.cpp
+void run(const op::Route& route, const Step& step);
+void run(const op::Spread& spread, const Step& step);
+void run(const op::Mix& mix, const Step& step);
 // row_operations.cpp
 void run(const op::Input& input, const Step& step);
 void run(const op::Embed& embed, const Step& step);
@@ -91,15 +95,21 @@ void run(const op::Concat& concat, const Step& step);
 void run(const op::Arithmetic& arithmetic, const Step& step);
 void run(const op::Activate& activate, const Step& step);
 void run(const op::Norm& norm, const Step& step);
-void run(const op::Route& route, const Step& step);
-void run(const op::Mix& mix, const Step& step);
+void run(const op::SliceHeads& slice, const Step& step);
+void run(const op::Repeat& repeat, const Step& step);
+void run(const op::SumHeads& sum, const Step& step);
+void run(const op::Clamp& clamp, const Step& step);
+void run(const op::Custom& custom, const Step& step);
 void run(const op::RopeAngles& angles, const Step& step);
 void run(const op::Rope& rope, const Step& step);
 // sequence_operations.cpp
 void run(const op::Positions& positions, const Step& step);
 void run(const op::NormOverTime& norm, const Step& step);
 void run(const op::CausalConv& conv, const Step& step);
-void run(const op::DeltaRule& rule, const Step& step);
+void run(const op::DepthwiseConv& conv, const Step& step);
+void run(const op::Recurrence& recurrence, const Step& step);
+void run(const op::SelectiveScan& scan, const Step& step);
+void run(const op::TextNumbers& numbers, const Step& step);
 void run(const op::SelectOutputs& select, const Step& step);
 void run(const op::Pool& pool, const Step& step);
 

@@ -9,6 +9,8 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/attention.cpp"
 #include <hwy/foreach_target.h>
 
+#include <hwy/contrib/math/math-inl.h>
+
 #include "backends/cpu/kernels/float_tile-inl.h"
 #include "backends/cpu/kernels/functions-inl.h"
 
@@ -107,8 +109,11 @@ struct Range {
 Range visible(const AttentionTask& task, int64_t position) {
   const op::Attention& options = *task.options;
   const int64_t reach = options.window ? options.window : std::numeric_limits<int32_t>::max();
-  return {std::max<int64_t>(0, position - reach + 1),
-          std::min(task.key_count, position + (options.causal ? 1 : reach))};
+  const Range chunk = options.chunk
+                          ? Range{position / options.chunk * options.chunk, round_up(position + 1, options.chunk)}
+                          : Range{0, task.key_count};
+  return {std::max(chunk.begin, position - reach + 1),
+          std::min({task.key_count, chunk.end, position + (options.causal ? 1 : reach)})};
 }
 
 /// The bias of a page's keys, the first of which is `distance` after the query.
@@ -121,6 +126,20 @@ void distance_bias(const op::Attention& options, int64_t head, int64_t distance,
   std::fill(out, out + begin, table[0]);
   if (begin < end) std::copy(table + (first + begin), table + (first + end), out + begin);
   std::fill(out + end, out + kPageTokens, table[count - 1]);
+}
+
+/// The rarer terms of a page's scores. Its first key is `distance` after the query.
+HWY_NOINLINE void adjust_scores(const op::Attention& options, int64_t head, int64_t distance,
+                                VF32 (&scores)[kPageVectors]) {
+  HWY_ALIGN float bias[kPageTokens] = {};
+  if (!options.distance_bias.empty()) distance_bias(options, head, distance, bias);
+  const VF32 cap = hn::Set(df, options.soft_cap);
+  const VF32 slope = hn::Set(df, options.slopes.empty() ? 0 : options.slopes[head]);
+  for (int v = 0; v < kPageVectors; ++v) {
+    if (options.soft_cap != 0) scores[v] = hn::Mul(cap, hn::Tanh(df, hn::Div(scores[v], cap)));
+    const VF32 away = hn::Abs(hn::Iota(df, static_cast<float>(distance + v * kLanes)));
+    scores[v] = hn::Add(scores[v], hn::NegMulAdd(slope, away, hn::Load(df, bias + v * kLanes)));
+  }
 }
 
 /// Turns one row's scores for a page into the weights of its values, and returns the factor for its earlier outputs.
@@ -184,10 +203,8 @@ void attend_to_page(const AttentionTask& task, const Scratch& scratch, const Hea
       const VF32 product = hn::Load(df, &products[v / kPanelVectors][i * kPanelRows + v % kPanelVectors * kLanes]);
       scores[v] = hn::Mul(hn::Mul(product, hn::Set(df, options.scale)), hn::LoadU(df, page.key_scales + v * kLanes));
     }
-    if (!options.distance_bias.empty()) {
-      HWY_ALIGN float bias[kPageTokens];
-      distance_bias(options, task.kv_head * group + row % group, start - position, bias);
-      for (int v = 0; v < kPageVectors; ++v) scores[v] = hn::Add(scores[v], hn::Load(df, bias + v * kLanes));
+    if (options.soft_cap != 0 || !options.distance_bias.empty() || !options.slopes.empty()) {
+      adjust_scores(options, task.kv_head * group + row % group, start - position, scores);
     }
     const Range seen = visible(task, position);
     const float factor =
@@ -217,7 +234,8 @@ void attend_as(const AttentionTask& task, float* memory) {
   for (int64_t row = 0; row < rows; ++row) {
     prepare_floats(task.queries.row(row / group) + head_of(row) * options.key_width, options.key_width,
                    reinterpret_cast<std::byte*>(scratch.queries + row * kFloatStride), rows * kFloatInput.chunk_bytes);
-    scratch.softmax[row] = {.sums = {}, .largest = std::numeric_limits<float>::lowest()};
+    scratch.softmax[row] = options.sinks.empty() ? Softmax{{}, std::numeric_limits<float>::lowest()}
+                                                 : Softmax{{1}, options.sinks[head_of(row)]};
   }
 
   const int64_t offset = task.kv_head * head_bytes(task.format);

@@ -44,6 +44,14 @@ HWY_FLATTEN void activate(Activation function, const float* in, int64_t count, f
     case Activation::gelu: return apply([](VF32 x) HWY_ATTR { return hn::Mul(x, normal_cdf(x)); });
     case Activation::sigmoid: return apply([](VF32 x) HWY_ATTR { return sigmoid(x); });
     case Activation::tanh: return apply([](VF32 x) HWY_ATTR { return hn::Tanh(df, x); });
+    case Activation::relu_squared: return apply([&](VF32 x) HWY_ATTR { return hn::Mul(relu(x), relu(x)); });
+    case Activation::floor: return apply([](VF32 x) HWY_ATTR { return hn::Floor(x); });
+    case Activation::log: return apply([](VF32 x) HWY_ATTR { return hn::Log(df, x); });
+    case Activation::exp:
+      return apply([](VF32 x) HWY_ATTR {
+        const VF32 small = exp_nonpositive(hn::Neg(hn::Abs(x)));
+        return hn::IfNegativeThenElse(x, small, hn::Div(hn::Set(df, 1.0F), small));
+      });
     case Activation::gelu_tanh:
       // (1 + tanh(u)) / 2 is sigmoid(2u), with u = sqrt(2 / pi) * (x + 0.044715 x^3).
       return apply([](VF32 x) HWY_ATTR {
@@ -55,16 +63,29 @@ HWY_FLATTEN void activate(Activation function, const float* in, int64_t count, f
   }
 }
 
+void clamp(const op::Clamp& range, const float* x, int64_t count, float* out) {
+  const VF32 lowest = hn::Set(df, range.lowest);
+  const VF32 highest = hn::Set(df, range.highest);
+  for_each_vector(count, [&](auto at) HWY_ATTR {
+    // By comparisons, which leave NaN as it is.
+    const VF32 value = at.load(x);
+    at.store(hn::IfThenElse(hn::Lt(value, lowest), lowest, hn::IfThenElse(hn::Gt(value, highest), highest, value)),
+             out);
+  });
+}
+
+float sum(const float* x, int64_t count) {
+  VF32 sums = hn::Zero(df);
+  for_each_vector(count, [&](auto at) HWY_ATTR { sums = hn::Add(sums, at.load(x)); });
+  return hn::ReduceSum(df, sums);
+}
+
 void normalize(const op::Norm& norm, const float* x, int64_t count, float* out) {
   const int64_t span = norm.span;
   const float* weight = norm.weight.empty() ? nullptr : norm.weight.data();
   const float* bias = norm.bias.empty() ? nullptr : norm.bias.data();
   for (const float* end = x + count; x != end; x += span, out += span) {
-    VF32 mean = hn::Zero(df);
-    if (norm.kind == NormKind::layer) {
-      for_each_vector(span, [&](auto at) HWY_ATTR { mean = hn::Add(mean, at.load(x)); });
-      mean = hn::Set(df, hn::ReduceSum(df, mean) / static_cast<float>(span));
-    }
+    const VF32 mean = hn::Set(df, norm.kind == NormKind::layer ? sum(x, span) / static_cast<float>(span) : 0);
     VF32 squares = hn::Zero(df);
     for_each_vector(span, [&](auto at) HWY_ATTR {
       const VF32 centred = at.within(hn::Sub(at.load(x), mean));
@@ -115,6 +136,8 @@ void add_row_kernels(Kernels& kernels) {
   kernels.add_product = add_product;
   kernels.add_scaled = add_scaled;
   kernels.activate = activate;
+  kernels.clamp = clamp;
+  kernels.sum = sum;
   kernels.normalize = normalize;
   kernels.rotate = rotate;
 }
