@@ -69,7 +69,7 @@ template <BlockLayout Layout>
 struct BlockScales {
   VF32 scale[kPanelVectors];
   VF32 min[kPanelVectors];
-  typename ByteDot<Layout>::Sum sub_scales[Layout.groups()][kPanelVectors];
+  ByteDot<Layout>::Sum sub_scales[Layout.groups()][kPanelVectors];
   VI32 own_terms[Layout.groups()][kPanelVectors];           ///< For a ByteDot that has them.
   VI16 sub_mins[(Layout.groups() + 1) / 2][kPanelVectors];  ///< In pairs, as `paired` orders them.
 
@@ -104,38 +104,11 @@ struct ExpandedBlock {
   static constexpr int kQuads = std::min(kSpanQuads, Layout.values / 4);  ///< In a span.
 
   BlockScales<Layout> scales;
-  typename Dot::Weights codes[kSpans][kQuads][kPanelVectors];
+  Dot::Weights codes[kSpans][kQuads][kPanelVectors];
 
-  HWY_INLINE typename Dot::Weights weights(int span, int quad, int vector) const { return codes[span][quad][vector]; }
+  HWY_INLINE Dot::Weights weights(int span, int quad, int vector) const { return codes[span][quad][vector]; }
   HWY_INLINE const BlockScales<Layout>& block_scales() const { return scales; }
-
-  /// Writes the weights as floats, [Layout.values][kPanelRows], and returns their end.
-  HWY_NOINLINE float* to_floats(float* out) const {
-    const auto times_half = [](VF32 factor, auto pairs, bool high) HWY_ATTR {
-      const VI32 lanes = hn::BitCast(di32, pairs);
-      return hn::Mul(factor, hn::ConvertTo(df, hn::ShiftRight<16>(high ? lanes : hn::ShiftLeft<16>(lanes))));
-    };
-    for (unsigned group = 0; group < Layout.groups(); ++group) {
-      for (int v = 0; v < kPanelVectors; ++v) {
-        VF32 step = scales.scale[v];
-        VF32 min = Layout.has_min ? scales.min[v] : hn::Zero(df);
-        if constexpr (Layout.sub_scale_bits != 0) {
-          step = times_half(step, scales.sub_scales[group][v], false);
-          if constexpr (Layout.has_min) min = times_half(min, scales.sub_mins[paired(group) / 2][v], paired(group) % 2);
-        }
-        for (unsigned first = group * Layout.group; first < (group + 1) * Layout.group; first += 4) {
-          VI32 quad = hn::BitCast(di32, Dot::codes(codes[first / kSpanValues][first % kSpanValues / 4][v]));
-          INFERREL_UNROLLED (int column = 0; column < 4; ++column) {
-            const VI32 level = hn::Sub(hn::And(quad, hn::Set(di32, 255)), hn::Set(di32, Layout.zero));
-            const VF32 weight = hn::Mul(hn::ConvertTo(df, level), step);
-            hn::StoreU(hn::Sub(weight, min), df, out + (first + column) * kPanelRows + v * kLanes);
-            quad = hn::ShiftRight<8>(quad);
-          }
-        }
-      }
-    }
-    return out + Layout.values * kPanelRows;
-  }
+  HWY_INLINE VU8 plain_codes(int span, int quad, int vector) const { return Dot::codes(codes[span][quad][vector]); }
 };
 
 /// One block of each row of a panel.
@@ -163,8 +136,9 @@ struct PackedBlock {
     for (int span = 0; span < kSpans; ++span) spans[span].set(row, &block.codes[span * kSpanValues]);
   }
 
-  HWY_INLINE typename ByteDot<Layout>::Weights weights(int span, int quad, int vector) const {
-    return ByteDot<Layout>::weights(spans[span].get(quad, vector));
+  HWY_INLINE VU8 plain_codes(int span, int quad, int vector) const { return spans[span].get(quad, vector); }
+  HWY_INLINE ByteDot<Layout>::Weights weights(int span, int quad, int vector) const {
+    return ByteDot<Layout>::weights(plain_codes(span, quad, vector));
   }
 
   HWY_INLINE BlockScales<Layout> block_scales() const {
@@ -201,6 +175,37 @@ struct PackedBlock {
     }
   }
 };
+
+/// Writes the weights of a packed or an expanded block as floats, [Layout.values][kPanelRows].
+template <BlockLayout Layout, template <BlockLayout> class Weights>
+HWY_NOINLINE void write_floats(const Weights<Layout>& block, float* HWY_RESTRICT out) {
+  constexpr int kQuads = ExpandedBlock<Layout>::kQuads;
+  const auto times_half = [](VF32 factor, auto pairs, bool high) HWY_ATTR {
+    const VI32 lanes = hn::BitCast(di32, pairs);
+    return hn::Mul(factor, hn::ConvertTo(df, hn::ShiftRight<16>(high ? lanes : hn::ShiftLeft<16>(lanes))));
+  };
+  const BlockScales<Layout>& scales = block.block_scales();
+  for (int span = 0; span < ExpandedBlock<Layout>::kSpans; ++span) {
+    for (int v = 0; v < kPanelVectors; ++v) {
+      INFERREL_UNROLLED (int quad = 0; quad < kQuads; ++quad) {
+        VF32 step = scales.scale[v];
+        VF32 min = Layout.has_min ? scales.min[v] : hn::Zero(df);
+        if constexpr (Layout.sub_scale_bits != 0) {
+          const int group = span * (kSpanValues / Layout.group) + 4 * quad / Layout.group;
+          step = times_half(step, scales.sub_scales[group][v], false);
+          if constexpr (Layout.has_min) min = times_half(min, scales.sub_mins[paired(group) / 2][v], paired(group) % 2);
+        }
+        VI32 codes = hn::BitCast(di32, block.plain_codes(span, quad, v));
+        INFERREL_UNROLLED (int column = 0; column < 4; ++column) {
+          const VI32 level = hn::Sub(hn::And(codes, hn::Set(di32, 255)), hn::Set(di32, Layout.zero));
+          hn::StoreU(hn::Sub(hn::Mul(hn::ConvertTo(df, level), step), min), df,
+                     out + (span * kSpanValues + 4 * quad + column) * kPanelRows + v * kLanes);
+          codes = hn::ShiftRight<8>(codes);
+        }
+      }
+    }
+  }
+}
 
 }  // namespace inferrel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -82,10 +82,14 @@ class PanelKernels {
   }
 
   static void to_floats(const std::byte* blocks, int64_t count, float* out) {
-    Expanded expanded[kFormBlocks];
-    for (int64_t block = 0; block < count; ++block) {
-      expand(blocks + block * sizeof(Packed), 1, expanded);
-      for (const Expanded& part : expanded) out = part.to_floats(out);
+    for (int64_t block = 0; block < count; ++block, blocks += sizeof(Packed), out += kValues * kPanelRows) {
+      if constexpr (has_own_tile(layout_of(Type))) {
+        write_floats(*reinterpret_cast<const Packed*>(blocks), out);
+      } else {
+        Expanded parts[kFormBlocks];
+        expand(blocks, 1, parts);
+        for (int64_t i = 0; i < kFormBlocks; ++i) write_floats(parts[i], out + i * Packed::kForm.values * kPanelRows);
+      }
     }
   }
 

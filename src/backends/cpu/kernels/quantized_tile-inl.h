@@ -26,7 +26,7 @@ struct InputBlock {
   static constexpr int kChainValues = 4 * Dot::kChain;
 
   float scale;
-  typename Dot::Input values[Layout.values];
+  Dot::Input values[Layout.values];
   [[no_unique_address]] std::array<int32_t, Dot::kHasOffset ? Layout.values / kChainValues : 0> offsets;
   [[no_unique_address]] std::array<int16_t, Layout.has_min ? Layout.groups() : 0> group_sums;
 
