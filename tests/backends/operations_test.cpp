@@ -111,7 +111,7 @@ TEST(Operations, NormalizeOverTime) {
 }
 
 TEST(Operations, Route) {
-  for (const op::Route options : {op::Route{1, false}, {3, true}, {8, false}}) {
+  for (const op::Route& options : {op::Route{1, false}, {3, true}, {8, false}}) {
     for (const int64_t experts : {8, 130}) {
       check({experts, [&](Value x) { return route(x, options); },
              each_row([&](const Row& x) { return routed(options, x); })});
