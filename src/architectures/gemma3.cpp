@@ -22,11 +22,7 @@ class Gemma3 : public Decoder {
            rms_norm(layer["post_ffw_norm"], gated_mlp(layer, rms_norm(layer["ffn_norm"], x), Activation::gelu_tanh));
   }
 
-  Value logits(const Scope& model, Value x) const override {
-    x = Decoder::logits(model, x);
-    const double cap = model.number("final_logit_softcapping", 0);
-    return cap == 0 ? x : activate(x * (1 / cap), Activation::tanh) * cap;
-  }
+  Value logits(const Scope& model, Value x) const override { return soft_capped(model, Decoder::logits(model, x)); }
 
   void map_folder(FolderView& folder) const override {
     // The multimodal folders state only what differs from the class's defaults.

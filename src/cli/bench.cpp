@@ -19,6 +19,7 @@ struct Test {
   int64_t depth;
 
   int64_t tokens() const { return prompt + generation; }
+  int64_t context() const { return depth + tokens() + (generation > 0 ? 1 : 0); }
 };
 
 std::vector<Test> list_tests(const BenchArguments& arguments) {
@@ -64,7 +65,7 @@ std::pair<double, double> mean_and_deviation(const std::vector<double>& samples)
 Record measure(const std::shared_ptr<const Model>& model, const Test& test, const CommonArguments& common,
                const BenchArguments& arguments) {
   // One place more than is evaluated, for the last token sampled.
-  Context context(model, {test.depth + test.tokens() + (test.generation > 0 ? 1 : 0), arguments.batch});
+  Context context(model, {test.context(), arguments.batch});
   std::mt19937 random(std::random_device{}());
   seconds_for(context, {test.prompt, std::min<int64_t>(test.generation, 1), 0}, random);  // warms up
   std::vector<double> nanoseconds;
@@ -106,7 +107,7 @@ Record measure(const std::shared_ptr<const Model>& model, const Test& test, cons
 
 void bench(const CommonArguments& common, const BenchArguments& arguments) {
   const std::vector<Test> tests = list_tests(arguments);
-  const Definition definition = open_definition(common);
+  const Definition definition = open_definition(common, {}, std::ranges::max(tests, {}, &Test::context).context());
   require(definition, &Capabilities::generate);
   std::vector<Record> records;
   CommonArguments setting = common;

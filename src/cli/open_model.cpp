@@ -22,9 +22,10 @@ DefinitionOptions definition_options(const CommonArguments& common) {
   return options;
 }
 
-Definition open_definition(const CommonArguments& common, std::optional<Pooling> pooling) {
+Definition open_definition(const CommonArguments& common, std::optional<Pooling> pooling, int64_t context) {
   DefinitionOptions options = definition_options(common);
   options.pooling = pooling;
+  options.context = context;
   return define_model(open_checkpoint(locate(common)), options);
 }
 
@@ -34,7 +35,7 @@ std::shared_ptr<const Model> load_model(const CommonArguments& common, Definitio
 }
 
 std::unique_ptr<Context> open_context(const CommonArguments& common, const ContextArguments& arguments) {
-  Definition definition = open_definition(common);
+  Definition definition = open_definition(common, {}, arguments.length);
   require(definition, &Capabilities::generate);
   auto context = std::make_unique<Context>(load_model(common, std::move(definition)),
                                            ContextOptions{arguments.length, arguments.batch});

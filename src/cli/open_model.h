@@ -11,7 +11,7 @@ std::filesystem::path locate(const CommonArguments& common, bool refresh = false
 DefinitionOptions definition_options(const CommonArguments& common);
 
 /// Everything that can be checked before the weights are read.
-Definition open_definition(const CommonArguments& common, std::optional<Pooling> pooling = {});
+Definition open_definition(const CommonArguments& common, std::optional<Pooling> pooling = {}, int64_t context = 0);
 
 std::shared_ptr<const Model> load_model(const CommonArguments& common, Definition definition);
 

@@ -27,6 +27,9 @@ int64_t fitted_length(const Model& model, const StateLayout& layout, const Conte
     fail("a context of {} tokens is more than the {} positions that this model has; ask for less with -c", length,
          model.network().max_positions);
   }
+  if (const int64_t limit = model.definition().short_context; limit != 0 && length > limit) {
+    fail("the model was loaded for contexts of up to {} tokens; give the length {} when loading it", limit, length);
+  }
   while (options.length == 0 && length > kPageTokens && bytes_for(length) > memory) {
     length = (length - 1) / kPageTokens * kPageTokens;
   }

@@ -23,6 +23,7 @@ void Model::check_tokens(std::span<const Token> tokens) const {
 }
 
 int64_t Model::context_length() const {
+  if (definition_.short_context != 0) return definition_.short_context;
   const std::string key = definition_.key("context_length");
   return checked_size(key, metadata().integer(key));
 }

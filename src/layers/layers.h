@@ -9,3 +9,4 @@
 #include "layers/norms.h"
 #include "layers/pooling.h"
 #include "layers/rope.h"
+#include "layers/scales.h"

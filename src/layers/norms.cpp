@@ -1,16 +1,44 @@
 #include "layers/norms.h"
 
 namespace inferrel {
+namespace {
 
-Value rms_norm(const Scope& scope, Value x, int64_t head_width) {
-  const int64_t span = head_width ? head_width : x.width();
-  const auto epsilon = static_cast<float>(scope.number("attention.layer_norm_rms_epsilon"));
-  return normalize(x, {NormKind::rms, span, epsilon, scope.floats({span})});
+op::Norm bare(NormKind kind, const Scope& scope, Value x, int64_t head_width) {
+  const char* key = kind == NormKind::rms ? "attention.layer_norm_rms_epsilon" : "attention.layer_norm_epsilon";
+  return {kind, head_width ? head_width : x.width(), static_cast<float>(scope.number(key))};
 }
 
-Value layer_norm(const Scope& scope, Value x) {
-  const auto epsilon = static_cast<float>(scope.number("attention.layer_norm_epsilon"));
-  return normalize(x, {NormKind::layer, x.width(), epsilon, scope.floats({x.width()}), scope.bias({x.width()})});
+}  // namespace
+
+Value rms_norm(const Scope& scope, Value x, int64_t head_width) {
+  op::Norm norm = bare(NormKind::rms, scope, x, head_width);
+  norm.weight = scope.floats({norm.span});
+  return normalize(x, std::move(norm));
+}
+
+Value layer_norm(const Scope& scope, Value x, int64_t head_width) {
+  op::Norm norm = bare(NormKind::layer, scope, x, head_width);
+  norm.weight = scope.floats({norm.span});
+  norm.bias = scope.bias({norm.span});
+  return normalize(x, std::move(norm));
+}
+
+Value bare_rms_norm(const Scope& scope, Value x, int64_t head_width) {
+  return normalize(x, bare(NormKind::rms, scope, x, head_width));
+}
+
+Value bare_layer_norm(const Scope& scope, Value x, int64_t head_width) {
+  return normalize(x, bare(NormKind::layer, scope, x, head_width));
+}
+
+Value rms_norm_by_head(const Scope& scope, Value x, int64_t head_width) {
+  return bare_rms_norm(scope, x, head_width) * scope.floats({x.width() / head_width, head_width});
+}
+
+Value layer_norm_by_head(const Scope& scope, Value x, int64_t head_width) {
+  const Shape shape{x.width() / head_width, head_width};
+  x = bare_layer_norm(scope, x, head_width) * scope.floats(shape);
+  return scope.has("bias") ? x + scope.bias(shape) : x;
 }
 
 }  // namespace inferrel

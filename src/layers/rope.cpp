@@ -33,6 +33,15 @@ void apply_yarn(const Scope& layer, double base, double factor, op::RopeAngles& 
   angles.magnitude *= static_cast<float>(layer.number("rope.scaling.yarn_attn_factor", magnitude));
 }
 
+/// Llama 3's one table, or the one of LongRoPE's two that was chosen for the context. Empty if there is none.
+Floats frequency_divisors(const Scope& model, int64_t pairs) {
+  if (!model["rope_factors_long"].has())
+    return model["rope_freqs"].has() ? model["rope_freqs"].floats({pairs}) : Floats{};
+  const Floats for_long = model["rope_factors_long"].floats({pairs});
+  const Floats for_short = model["rope_factors_short"].floats({pairs});
+  return model.flag("rope.long_table", false) ? for_long : for_short;
+}
+
 }  // namespace
 
 Floats rope_frequencies(double base, int64_t width) {
@@ -48,13 +57,12 @@ op::RopeAngles rope_angles(const Scope& layer, int64_t head_width) {
   const double base = layer.number("rope.freq_base", 10000);
   op::RopeAngles angles{rope_frequencies(base, layer.size("rope.dimension_count", head_width)),
                         static_cast<float>(layer.number("rope.scaling.attn_factor", 1))};
-  if (const Scope divisors = layer.root()["rope_freqs"]; divisors.has()) {
-    std::ranges::transform(angles.frequencies, divisors.floats({std::ssize(angles.frequencies)}),
-                           angles.frequencies.begin(), std::divides());
+  if (const Floats divisors = frequency_divisors(layer.root(), std::ssize(angles.frequencies)); !divisors.empty()) {
+    std::ranges::transform(angles.frequencies, divisors, angles.frequencies.begin(), std::divides());
   }
   const std::string scaling = layer.string("rope.scaling.type", "linear");
   const double factor = layer.number("rope.scaling.factor", layer.number("rope.scale_linear", 0));
-  if (scaling == "none" || factor == 0) return angles;
+  if (scaling == "none" || scaling == "longrope" || factor == 0) return angles;
   if (scaling == "linear") {
     for (float& frequency : angles.frequencies) frequency /= static_cast<float>(factor);
   } else if (scaling == "yarn" && !layer.has_setting("rope.scaling.yarn_log_multiplier")) {

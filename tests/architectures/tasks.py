@@ -31,13 +31,15 @@ class Task:
 class Logits(Task):
     length: int = LENGTH
     source_length: int = 0  # for an encoder-decoder
+    flags: tuple = ()
 
     def __post_init__(self):
         self.tokens = random_integers(len(SPECIAL), VOCABULARY, self.length)
         self.source = random_integers(len(SPECIAL), VOCABULARY, self.source_length)
 
     def inferrel(self, path, *flags):
-        return logits(path, self.tokens, *flags, *(["--source-tokens", id_list(self.source)] if self.source else []))
+        source = ["--source-tokens", id_list(self.source)] if self.source else []
+        return logits(path, self.tokens, *self.flags, *flags, *source)
 
     def rearranged(self, path, *flags):
         yield self.inferrel(path, *flags, "-b", 1, "-t", 1)

@@ -20,4 +20,12 @@ class Decoder : public Architecture {
   }
 };
 
+/// A decoder whose last norm is a layer norm.
+class LayerNormDecoder : public Decoder {
+ protected:
+  Value logits(const Scope& model, Value x) const override {
+    return output_head(model, layer_norm(model["output_norm"], x));
+  }
+};
+
 }  // namespace inferrel

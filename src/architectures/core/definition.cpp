@@ -6,6 +6,18 @@
 namespace inferrel {
 namespace {
 
+/// One table serves a loaded model, so that a token's result never depends on the length that its sequence reaches.
+void choose_rope_table(Definition& model, const Scope& root, int64_t context) {
+  if (!root["rope_factors_long"].has()) return;
+  const int64_t trained = root.size("context_length");
+  const int64_t original = root.size("rope.scaling.original_context_length", trained);
+  if (context > original) {
+    model.checkpoint.metadata.set("inferrel.rope.long_table", true);
+  } else {
+    model.short_context = std::min(original, trained);
+  }
+}
+
 void define(Definition& model, const DefinitionOptions& options, const ArchitectureRegistry& registry) {
   const ArchitectureRegistry::Record& record = registry.find(model.checkpoint);
   const std::unique_ptr<Architecture> architecture = record.create();
@@ -23,6 +35,7 @@ void define(Definition& model, const DefinitionOptions& options, const Architect
   if (options.pooling) model.checkpoint.metadata.set(model.key("pooling_type"), static_cast<int64_t>(*options.pooling));
 
   const Scope root(contract);
+  choose_rope_table(model, root, options.context);
   // Ollama keeps a model's vision and audio towers, their projectors and its draft head in the same file.
   for (const char* tower : {"v", "a", "mm", "mtp"}) root[tower].skip();
   GraphBuilder builder;

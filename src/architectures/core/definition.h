@@ -7,6 +7,7 @@ namespace inferrel {
 struct DefinitionOptions {
   std::optional<Quantization> quantization{};
   std::optional<Pooling> pooling{};  ///< In place of the model's own.
+  int64_t context = 0;  ///< The length that will be asked for, or 0 for the default. It picks LongRoPE's table.
 };
 
 /// A checkpoint understood: checked against its architecture and turned into graphs. No large weight is read yet.
@@ -16,6 +17,8 @@ struct Definition {
   Checkpoint checkpoint;  ///< In GGUF's vocabulary.
   Network network;
   TensorUses uses{};
+  /// If not 0, the graphs hold LongRoPE's table for contexts up to this length, and would be wrong for longer ones.
+  int64_t short_context = 0;
 
   /// The GGUF key of one of the architecture's settings.
   std::string key(std::string_view setting) const;

@@ -48,6 +48,25 @@ void map_yarn(FolderView& folder, const std::string& prefix) {
   folder.copy({{"rope.scaling.yarn_attn_factor", prefix + "attention_factor"}});
 }
 
+/// LongRoPE has a divisor for each frequency, in one table for the original context and another for longer ones.
+void map_long_rope(FolderView& folder, const std::string& prefix) {
+  const Metadata& config = folder.config();
+  for (const char* length : {"long", "short"}) {
+    const Metadata::Numbers factors = config.numbers(str("{}{}_factor", prefix, length));
+    Tensor table = make_tensor({std::ssize(factors)}, {factors.begin(), factors.end()});
+    table.origin = str("{}{}_factor", prefix, length);
+    folder.tensors()[str("rope_factors_{}.weight", length)] = std::move(table);
+  }
+  const int64_t trained = folder.size("max_position_embeddings");
+  folder.assume(
+      {{"original_max_position_embeddings", config.integer(prefix + "original_max_position_embeddings", trained)}});
+  const int64_t original = folder.size("original_max_position_embeddings");
+  const double factor = config.number(prefix + "factor", static_cast<double>(trained) / static_cast<double>(original));
+  const double magnitude = factor > 1 ? std::sqrt(1 + std::log(factor) / std::log(original)) : 1;
+  folder.set("rope.scaling.original_context_length", original);
+  folder.set("rope.scaling.attn_factor", config.number(prefix + "attention_factor", magnitude));
+}
+
 /// For each layer, whether `layer_types` gives it this type.
 Metadata::Integers layers_of_type(const Metadata& config, std::string_view type) {
   Metadata::Integers marks;
@@ -173,6 +192,8 @@ void map_rope(FolderView& folder, const std::string& prefix) {
     folder.set("rope.scaling.type", type);
     folder.set("rope.scaling.factor", config.number(prefix + "factor"));
     if (type == "yarn") map_yarn(folder, prefix);
+  } else if (type == "longrope" || type == "su") {
+    map_long_rope(folder, prefix);
   } else if (type != "default") {
     fail("RoPE scaling of type \"{}\" is not supported; use a model without it", type);
   }
@@ -234,12 +255,14 @@ void map_standard(FolderView& folder) {
                  {"self_attn.q_proj", "attn_q"},
                  {"self_attn.k_proj", "attn_k"},
                  {"self_attn.v_proj", "attn_v"},
+                 {"self_attn.qkv_proj", "attn_qkv"},
                  {"self_attn.o_proj", "attn_output"},
                  {"self_attn.q_norm", "attn_q_norm"},
                  {"self_attn.k_norm", "attn_k_norm"},
                  {"post_attention_layernorm", "ffn_norm"},
                  {"mlp.gate_proj", "ffn_gate"},
                  {"mlp.up_proj", "ffn_up"},
+                 {"mlp.gate_up_proj", "ffn_up"},
                  {"mlp.down_proj", "ffn_down"},
                  {"mlp.gate", "ffn_gate_inp"},
                  {"mlp.experts.gate_up_proj", "ffn_gate_up_exps.weight"},
