@@ -1,6 +1,6 @@
 // Qwen3: Llama with an RMS norm on each head's queries and keys.
 
-#include "architectures/core/decoder.h"
+#include "architectures/qwen2.h"
 
 namespace inferrel {
 namespace {
@@ -12,15 +12,8 @@ class Qwen3 : public Decoder {
   }
 
   void map_folder(FolderView& folder) const override {
-    folder.assume({{"tie_word_embeddings", false}, {"use_sliding_window", false}, {"head_dim", 128}});
-    if (const Metadata& config = folder.config(); config.flag("use_sliding_window")) {
-      // Unless `layer_types` says otherwise, the window starts at layer `max_window_layers`.
-      Metadata::Integers slides;
-      for (int64_t layer = 0; layer < std::min(folder.size("num_hidden_layers"), kMostLayers); ++layer) {
-        slides.push_back(layer >= config.integer("max_window_layers", 28));
-      }
-      folder.set("attention.sliding_window_pattern", slides);
-    }
+    folder.assume({{"tie_word_embeddings", false}, {"head_dim", 128}});
+    map_qwen_window(folder);
     map_standard(folder);
   }
 };

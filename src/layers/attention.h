@@ -22,6 +22,9 @@ struct AttentionOptions {
 /// Self-attention, from the projections to the output's.
 Value attention(const Scope& layer, Value x, const AttentionOptions& options = {});
 
+/// For architectures in which only some models normalise their queries and keys. A folder may state `qk_norm`.
+inline bool has_qk_norm(const Scope& layer) { return layer.flag("qk_norm", layer["attn_q_norm"].has()); }
+
 // Its steps, for a model that does something else between them.
 
 struct Projections {

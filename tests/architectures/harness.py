@@ -89,6 +89,7 @@ class Differs:
     correction: Callable = np.asarray  # applied to llama.cpp's result
 
 
+IGNORED_WINDOW = Differs("llama.cpp ignores the window", rows=41)  # for a window of 41
 GELU_TABLE = Differs("llama.cpp takes GELU from an F16 table of its tanh form", tolerance=1e-2)
 
 

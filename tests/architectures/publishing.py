@@ -108,3 +108,44 @@ def rope_in_halves(tensors, head_width):
     return {
         name: reorder(values) if any(map(name.__contains__, turned)) else values for name, values in tensors.items()
     }
+
+
+def respelled(**names):
+    """Moves each setting to the name that is given for it."""
+    return lambda folder: folder.config.update({new: folder.config.pop(old) for old, new in names.items()})
+
+
+def joined(whole, *parts):
+    """Concatenates the tensors of each layer's modules `parts` as those of the module `whole`."""
+
+    def edit(folder):
+        for name in [name for name in folder.tensors if parts[0] in name]:
+            pieces = [folder.tensors.pop(name.replace(parts[0], part)) for part in parts]
+            folder.tensors[name.replace(parts[0], whole)] = np.concatenate(pieces)
+
+    return edit
+
+
+def gpt2_names(folder):
+    """Llama's names of tensors and settings become GPT-2's."""
+    respelled(
+        hidden_size="n_embd",
+        intermediate_size="n_inner",
+        num_hidden_layers="n_layer",
+        num_attention_heads="n_head",
+        max_position_embeddings="n_positions",
+    )(folder)
+    folder.config["layer_norm_epsilon"] = EPSILON
+    for key in ("rms_norm_eps", "norm_epsilon", "rope_theta", "rope_parameters", "num_key_value_heads"):
+        folder.config.pop(key, None)
+    folder.rename(
+        {
+            r"^model\.embed_tokens": "transformer.wte",
+            r"^model\.norm": "transformer.ln_f",
+            r"^model\.layers": "transformer.h",
+            r"input_layernorm": "ln_1",
+            r"post_attention_layernorm": "ln_2",
+            r"self_attn": "attn",
+            r"o_proj|down_proj": "c_proj",
+        }
+    )

@@ -65,6 +65,12 @@ void map_standard(FolderView& folder);
 /// RoPE's settings, from the keys under `prefix`, such as "rope_parameters.".
 void map_rope(FolderView& folder, const std::string& prefix);
 
+/// `head_dim`, or else each head's share of `hidden_size`.
+int64_t head_width(const FolderView& folder);
+
+/// Output i of the weight or bias that results is output source(i).
+Tensor reorder_outputs(const Tensor& tensor, const std::function<int64_t(int64_t)>& source);
+
 /// Reorders queries and keys from RopePairs::halves to RopePairs::neighbours.
 void pair_rope_neighbours(FolderView& folder);
 

@@ -12,11 +12,6 @@
 namespace inferrel {
 namespace {
 
-int64_t head_width(const FolderView& folder) {
-  const int64_t shared_out = folder.size("hidden_size") / folder.size("num_attention_heads");
-  return checked_size("head_dim", folder.config().integer("head_dim", shared_out));
-}
-
 /// Llama 3 slows its long waves and leaves its short ones. GGUF stores the outcome, a divisor for each frequency.
 Tensor llama3_divisors(const Metadata& config, const std::string& prefix, Floats frequencies) {
   const double factor = config.number(prefix + "factor");
@@ -176,6 +171,16 @@ void map_modules(FolderView& folder) {
 
 }  // namespace
 
+int64_t head_width(const FolderView& folder) {
+  const int64_t shared_out = folder.size("hidden_size") / folder.size("num_attention_heads");
+  return checked_size("head_dim", folder.config().integer("head_dim", shared_out));
+}
+
+Tensor reorder_outputs(const Tensor& tensor, const std::function<int64_t(int64_t)>& source) {
+  return tensor.shape.size() == 1 ? map_columns(tensor, tensor.width(), source)
+                                  : map_rows(tensor, tensor.shape, source);
+}
+
 void map_rope(FolderView& folder, const std::string& prefix) {
   const Metadata& config = folder.config();
   folder.alias({{"rope_theta", prefix + "rope_theta"}, {"partial_rotary_factor", prefix + "partial_rotary_factor"}});
@@ -183,6 +188,11 @@ void map_rope(FolderView& folder, const std::string& prefix) {
   if (config.contains("partial_rotary_factor")) {
     const double share = std::clamp(config.number("partial_rotary_factor"), 0.0, 1.0);
     folder.set("rope.dimension_count", std::floor(static_cast<double>(head_width(folder)) * share));
+  }
+  // Text stands at the same place on each of several position axes, so they change nothing here but a key.
+  if (Metadata::Integers sections = config.integers(prefix + "mrope_section"); !sections.empty()) {
+    sections.resize(4);
+    folder.set("rope.dimension_sections", sections);
   }
   const std::string type = config.string(prefix + "rope_type", config.string(prefix + "type", "default"));
   if (type == "llama3") {
@@ -194,7 +204,7 @@ void map_rope(FolderView& folder, const std::string& prefix) {
     if (type == "yarn") map_yarn(folder, prefix);
   } else if (type == "longrope" || type == "su") {
     map_long_rope(folder, prefix);
-  } else if (type != "default") {
+  } else if (type != "default" && type != "mrope") {
     fail("RoPE scaling of type \"{}\" is not supported; use a model without it", type);
   }
 }
@@ -205,8 +215,7 @@ void pair_rope_neighbours(FolderView& folder) {
   folder.transform({"attn_q", "attn_k"}, [&](const Tensor& tensor) {
     // A tensor of another shape is left for the contract to report.
     if (tensor.shape.empty() || tensor.shape[0] % width != 0 || width % 2 != 0) return tensor;
-    return tensor.shape.size() == 1 ? map_columns(tensor, tensor.width(), source)
-                                    : map_rows(tensor, tensor.shape, source);
+    return reorder_outputs(tensor, source);
   });
 }
 
@@ -271,7 +280,8 @@ void map_standard(FolderView& folder) {
                  {"mlp.experts.down_proj", "ffn_down_exps.weight"}});
 
   if (config.contains("attention_bias")) {
-    folder.expect_biases({"attn_q", "attn_k", "attn_v", "attn_output"}, config.flag("attention_bias"));
+    folder.expect_biases({"attn_q", "attn_k", "attn_v"}, config.flag("attention_bias"));
+    folder.expect_biases({"attn_output"}, config.flag("attention_out_bias", config.flag("attention_bias")));
   }
   if (config.contains("mlp_bias")) folder.expect_biases({"ffn_gate", "ffn_up", "ffn_down"}, config.flag("mlp_bias"));
   if (!config.flag("tie_word_embeddings", true) && !folder.tensors().contains("output.weight")) {

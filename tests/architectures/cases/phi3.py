@@ -1,4 +1,4 @@
-from architectures.harness import CONTEXT, Differs, Transformers
+from architectures.harness import CONTEXT, IGNORED_WINDOW, Transformers
 from architectures.publishing import legacy_rope
 from architectures.tasks import Logits
 from support.program import id_list, refusal
@@ -23,9 +23,7 @@ def long_rope(original, rope=None, **options):
 
 
 VARIANTS = {
-    "window": Transformers(
-        "Phi3ForCausalLM", {"sliding_window": 41}, llama_cpp=Differs("llama.cpp ignores the window", rows=41)
-    ),
+    "window": Transformers("Phi3ForCausalLM", {"sliding_window": 41}, llama_cpp=IGNORED_WINDOW),
     "short_table": long_rope(CONTEXT, publish=[legacy_rope]),
     "long_table": long_rope(64, task=Logits(flags=("-c", CONTEXT))),
     "stated_magnitude": long_rope(CONTEXT, {"attention_factor": 1.4}),

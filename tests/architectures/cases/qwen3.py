@@ -1,8 +1,7 @@
-from architectures.harness import Differs, Transformers
+from architectures.harness import IGNORED_WINDOW, Differs, Transformers
 from architectures.publishing import legacy_rope, without
 
 WINDOW = {"head_dim": 16, "use_sliding_window": True, "sliding_window": 41, "max_window_layers": 1}
-IGNORED_WINDOW = Differs("llama.cpp ignores the window", rows=41)
 
 VARIANTS = {
     "biases": Transformers(
