@@ -1,5 +1,6 @@
 #include "backends/check.h"
 
+#include <cstdlib>
 #include <numbers>
 #include <numeric>
 
@@ -70,13 +71,15 @@ void check_nan(const Case& test, Runner& runner, Table clean, int64_t column) {
 
 const std::vector<std::shared_ptr<Device>>& all_devices(int threads) {
   static std::map<int, std::vector<std::shared_ptr<Device>>> opened;
-  if (!opened.contains(threads)) {
-    for (const std::string& name : device_names()) {
+  if (opened[threads].empty()) {
+    const char* only = std::getenv("INFERREL_TEST_DEVICE");
+    for (const std::string& name : only ? std::vector<std::string>{only} : device_names()) {
       std::shared_ptr<Device> device = open_device({name, threads});
       if (device->name() == name) opened[threads].push_back(std::move(device));  // else another name for one of them
     }
   }
-  return opened.at(threads);
+  if (opened[threads].empty()) fail("INFERREL_TEST_DEVICE names no instruction set; give one such as cpu:avx2");
+  return opened[threads];
 }
 
 void check(const Case& test) {
