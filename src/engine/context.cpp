@@ -9,9 +9,9 @@
 namespace inferrel {
 namespace {
 
-const Model& generative(const Model& model) {
+StateLayout layout_to_generate(const Model& model) {
   require(model.definition(), &Capabilities::generate);
-  return model;
+  return {model.network().states, model.program()};
 }
 
 /// Leaves room for a batch's working values, the tokenizer and the program itself.
@@ -55,7 +55,7 @@ Scheduler::Limits batch_limits(const Model& model, int64_t batch) {
 
 Context::Context(std::shared_ptr<const Model> model, const ContextOptions& options)
     : model_(std::move(model)),
-      layout_(generative(*model_).network().states, model_->program()),
+      layout_(layout_to_generate(*model_)),
       batch_(checked_batch(options.batch)),
       memory_(options.memory > 0 ? options.memory : memory_for_states(model_->device())),
       length_(fitted_length(*model_, layout_, options, memory_)),
@@ -93,7 +93,7 @@ void Context::encode_sources(std::span<const Scheduler::Turn> turns) {
       segments_.clear();
       tokens_.clear();
     }
-    segments_.push_back({.count = std::ssize(source), .state = sequence->state_->tables()});
+    segments_.push_back({.count = std::ssize(source), .state = sequence->state().tables()});
     tokens_.insert(tokens_.end(), source.begin(), source.end());
   }
   if (!segments_.empty()) encoder_->run({segments_, tokens_});
@@ -104,7 +104,7 @@ Rows Context::decode(std::span<const Scheduler::Turn> turns) {
   tokens_.clear();
   for (const auto& [sequence, count, outputs] : turns) {
     const int64_t position = sequence->evaluated();
-    segments_.push_back({count, position, outputs, std::ssize(sequence->request_.source), sequence->state_->tables()});
+    segments_.push_back({count, position, outputs, std::ssize(sequence->request_.source), sequence->state().tables()});
     tokens_.insert(tokens_.end(), sequence->tokens_.begin() + position, sequence->tokens_.begin() + position + count);
   }
   return decoder_->run({segments_, tokens_});
@@ -123,7 +123,7 @@ bool Context::step() {
   }
   for (const Scheduler::Turn& turn : turns) {
     logits.count = turn.outputs;
-    turn.sequence->state_->advance(turn.count);
+    turn.sequence->state().advance(turn.count);
     turn.sequence->guarded([&] { turn.sequence->accept(logits, sampler_); });
     logits.data = logits.row(turn.outputs);
   }

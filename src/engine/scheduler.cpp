@@ -43,7 +43,7 @@ bool Scheduler::admit(Sequence& sequence) {
 bool Scheduler::make_room(size_t index, int64_t count) {
   Sequence& sequence = *sequences_[index];
   for (size_t youngest = sequences_.size() - 1;
-       !sequence.state_->reserve(count, std::ssize(sequence.request_.source));) {
+       !sequence.state().reserve(count, std::ssize(sequence.request_.source));) {
     if (cache_.evict()) continue;
     if (youngest > index) {
       sequences_[youngest--]->state_.reset();
@@ -78,7 +78,8 @@ std::span<const Scheduler::Turn> Scheduler::plan() {
     if (share.tokens == 0 || share.outputs == 0) continue;
     sequence.guarded([&] {
       // Nobody overtakes a sequence that waits for memory.
-      if (!sequence.state_ && !(admitting = admitting && admit(sequence))) return;
+      if (!sequence.state_) admitting = admitting && admit(sequence);
+      if (!sequence.state_) return;
       const int64_t silent = std::max<int64_t>(0, sequence.first_output() - sequence.evaluated());
       const int64_t count = std::min({sequence.pending(), share.tokens, silent + share.outputs});
       if (!make_room(index, count)) {

@@ -58,6 +58,8 @@ class Sequence {
   friend class Context;
   friend class Scheduler;
 
+  /// Only once the scheduler has admitted it.
+  SequenceState& state() { return state_.value(); }  // NOLINT(bugprone-unchecked-optional-access)
   int64_t evaluated() const { return state_ ? state_->length() : 0; }
   int64_t pending() const { return std::ssize(tokens_) - evaluated(); }
   /// The first position whose logits are still wanted.

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
-#include <random>
 
 #include "backends/devices.h"
 #include "memory/prefix_cache.h"
+#include "support/random.h"
 
 namespace inferrel {
 namespace {
@@ -43,7 +43,7 @@ TEST_F(Memory, FillsABudgetExactlyWithPagesOfSeveralSizes) {
 
 TEST_F(Memory, StaysNearItsBudgetWhileSizesComeAndGo) {
   PagePool pool(*device, 1 << 20);
-  std::mt19937 random(1);
+  Random random;
   std::vector<std::pair<Page, int>> pages;
   for (int round = 0; round < 60; ++round) {
     const int64_t bytes = 1024 << (round % 3);
@@ -53,7 +53,7 @@ TEST_F(Memory, StaysNearItsBudgetWhileSizesComeAndGo) {
     }
     ASSERT_LE(device_bytes(), pool.budget() * 19 / 16);
     for (const auto& [page, mark] : pages) ASSERT_EQ(*page, static_cast<std::byte>(mark));
-    std::erase_if(pages, [&](const auto& /*page*/) { return random() % 4 != 0; });
+    std::erase_if(pages, [&](const auto& /*page*/) { return random.between(0, 3) != 0; });
   }
   pages.clear();
   EXPECT_EQ(pool.free_bytes(), pool.budget());

@@ -49,10 +49,10 @@ class Random {
 
   static Tensor stored_tensor(const Shape& shape, TensorType type, std::vector<std::byte> bytes) {
     const auto data = std::make_shared<std::vector<std::byte>>(std::move(bytes));
-    const RowReader read = [data, size = byte_size(type, shape.back())](int64_t first, int64_t count, std::byte* out) {
+    const auto read = [data, size = byte_size(type, shape.back())](int64_t first, int64_t count, std::byte* out) {
       std::copy_n(data->data() + first * size, count * size, out);
     };
-    return {shape, type, "random", [read] { return read; }};
+    return {shape, type, "random", [read] { return RowReader(read); }};
   }
 
  private:
