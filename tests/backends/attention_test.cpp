@@ -29,7 +29,9 @@ Table attended(const Attention& a, const Table& queries, const Table& memory) {
         double sum = 0;
         for (int64_t i = 0; i < a.key_width; ++i) sum += query[i] * key[i];
         const int64_t place = head * (2 * reach + 1) + reach + std::clamp(other - row, -reach, reach);
-        scores.push_back(sum * a.scale + (a.distance_bias.empty() ? 0 : a.distance_bias[place]));
+        double score = a.soft_cap == 0 ? sum * a.scale : a.soft_cap * std::tanh(sum * a.scale / a.soft_cap);
+        if (!a.slopes.empty()) score -= a.slopes[head] * static_cast<double>(std::abs(other - row));
+        scores.push_back(score + (a.distance_bias.empty() ? 0 : a.distance_bias[place]));
       }
       const Row shares = softmax(scores);
       double* out = &result[row][head * a.value_width];
@@ -109,6 +111,25 @@ TEST(Attention, AddsABiasByDistance) {
       a.distance_bias = Random().floats(a.heads * (2 * reach + 1), 3);
       check(self_attention(a, {6, 140}));
     }
+  }
+}
+
+TEST(Attention, TakesEachHeadsSlopeOffItsScores) {
+  for (const bool causal : {true, false}) {
+    Attention a = heads(6, 2, 8, 8);
+    a.causal = causal;
+    a.slopes = {0.5F, 0.0625F, 0.004F, 0, 3, 0.2F};
+    check(self_attention(a, {6, 140}));
+  }
+}
+
+TEST(Attention, CapsScoresBeforeAddingToThem) {
+  for (const float cap : {0.5F, 50.0F}) {
+    Attention a = heads(2, 1, 16, 16);
+    a.soft_cap = cap;
+    check(self_attention(a, {6, 140}));
+    a.slopes = {0.25F, 0.01F};
+    check(self_attention(a, {6, 140}));
   }
 }
 

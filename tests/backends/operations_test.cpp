@@ -33,6 +33,48 @@ TEST(Operations, SliceAndConcatenate) {
          .tolerance = 0});
 }
 
+TEST(Operations, SliceEachHead) {
+  for (const int64_t width : kWidths) {
+    const int64_t head_width = width + 5;
+    check({.width = 3 * head_width,
+           .graph = [&](Value x) { return slice_heads(x, 3, 2, width); },
+           .reference = each_row([&](const Row& x) {
+             Row result(3 * width);
+             for (int64_t i = 0; i < 3 * width; ++i) result[i] = x[i / width * head_width + 2 + i % width];
+             return result;
+           }),
+           .tolerance = 0});
+  }
+}
+
+TEST(Operations, ConcatenateWithinEachHead) {
+  for (const int64_t width : kWidths) {
+    check({.width = 3 * (width + 5),
+           .graph = [&](Value x) { return concat({slice(x, 15, 3 * width), slice(x, 0, 15)}, 3); },
+           .reference = each_row([&](const Row& x) {
+             Row result;
+             for (int64_t head = 0; head < 3; ++head) {
+               for (int64_t i = 0; i < width; ++i) result.push_back(x[15 + head * width + i]);
+               for (int64_t i = 0; i < 5; ++i) result.push_back(x[head * 5 + i]);
+             }
+             return result;
+           }),
+           .tolerance = 0});
+  }
+}
+
+TEST(Operations, Clamp) {
+  for (const int64_t width : kWidths) {
+    check({.width = width,
+           .graph = [](Value x) { return clamp(x, -0.5F, 1.25F); },
+           .reference = each_row([](Row x) {
+             for (double& value : x) value = std::clamp(value, -0.5, 1.25);
+             return x;
+           }),
+           .tolerance = 0});
+  }
+}
+
 /// Magnitudes from 2^-20 to 2^30.
 Table wide_input(Random& random, int64_t rows, int64_t width) {
   Table table = random.table(rows, width);
