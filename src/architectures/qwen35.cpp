@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "architectures/core/decoder.h"
+#include "layers/state_space.h"
 
 namespace inferrel {
 namespace {
@@ -14,9 +15,7 @@ Value gated_delta_net(const Scope& layer, Value x) {
   const int64_t key_width = key_heads * head_width;
   const int64_t value_width = layer.size("ssm.inner_size");
 
-  Value qkv = linear(layer["attn_qkv"], x, 2 * key_width + value_width);
-  const Tensor taps = layer["ssm_conv1d"].tensor({qkv.width(), layer.size("ssm.conv_kernel")});
-  qkv = activate(causal_conv(layer["conv"].name(), qkv, transpose(taps).floats()), Activation::silu);
+  const Value qkv = scan_convolution(layer, linear(layer["attn_qkv"], x, 2 * key_width + value_width));
   const auto unit = [&](int64_t first) {
     return normalize(slice(qkv, first, key_width), {NormKind::l2, head_width, 1e-6F});
   };
@@ -24,8 +23,9 @@ Value gated_delta_net(const Scope& layer, Value x) {
   const Value step = linear(layer["ssm_alpha"], x, heads) + layer["ssm_dt"].floats({heads}, "bias");
   const Value log_decay = activate(step, Activation::softplus) * layer["ssm_a"].floats({heads}, "");
   const Value beta = activate(linear(layer["ssm_beta"], x, heads), Activation::sigmoid);
-  const Value mixed = delta_rule(layer["delta"].name(), key_heads, unit(0) * (1 / std::sqrt(head_width)),
-                                 unit(key_width), slice(qkv, 2 * key_width, value_width), log_decay, beta);
+  const Value mixed = recurrence(layer["delta"].name(), {key_heads, heads},
+                                 {unit(0) * (1 / std::sqrt(head_width)), unit(key_width),
+                                  slice(qkv, 2 * key_width, value_width), activate(log_decay, Activation::exp), beta});
 
   const Value gate = activate(linear(layer["attn_gate"], x, value_width), Activation::silu);
   return linear(layer["ssm_out"], rms_norm(layer["ssm_norm"], mixed, value_width / heads) * gate, x.width());
@@ -104,8 +104,7 @@ class Qwen35 : public Decoder {
                  {"ssm.conv_kernel", "linear_conv_kernel_dim"},
                  {"full_attention_interval", "full_attention_interval"}});
     folder.transform({"attn_norm", "attn_q_norm", "attn_k_norm", "post_attention_norm", "output_norm"}, plus_one);
-    folder.transform({"ssm_a"},
-                     [](const Tensor& logs) { return map_values(logs, [](float log) { return -std::exp(log); }); });
+    folder.transform({"ssm_a"}, rates_from_logs);
     cycle_value_heads(folder, key_heads, heads, head_width);
   }
 };

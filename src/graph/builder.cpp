@@ -264,12 +264,6 @@ Value recurrence(const std::string& name, op::Recurrence options, const Recurren
   return like(values, options, nodes_of(std::array{queries, keys, values, decay, beta, probe, spread}), values.width());
 }
 
-Value delta_rule(const std::string& name, int64_t key_heads, Value queries, Value keys, Value values, Value log_decay,
-                 Value beta) {
-  return recurrence(name, {key_heads, beta.width()},
-                    {queries, keys, values, activate(log_decay, Activation::exp), beta});
-}
-
 Value selective_scan(const std::string& name, Floats rates, Value x, Value step, Value b, Value c) {
   check(step.width() == x.width() && b.width() == c.width() && std::ssize(rates) == b.width() * x.width(),
         "a scan's widths");

@@ -93,8 +93,6 @@ struct RecurrenceInputs {
 Value recurrence(const std::string& name, op::Recurrence options, const RecurrenceInputs& inputs);
 Value selective_scan(const std::string& name, Floats rates, Value x, Value step, Value b, Value c);
 Value causal_conv(const std::string& name, Value x, Floats taps);
-Value delta_rule(const std::string& name, int64_t key_heads, Value queries, Value keys, Value values, Value log_decay,
-                 Value beta);
 
 Value select_outputs(Value x);
 Value pool(Value x, Pooling kind);

@@ -163,6 +163,10 @@ Table columns(const Table& table, int64_t first, int64_t count) {
 double activated(Activation function, double x) {
   if (function == Activation::identity) return x;
   if (function == Activation::relu) return x < 0 ? 0 : x;
+  if (function == Activation::relu_squared) return x < 0 ? 0 : x * x;
+  if (function == Activation::exp) return std::exp(x);
+  if (function == Activation::log) return std::log(x);
+  if (function == Activation::floor) return std::floor(x);
   if (function == Activation::silu) return x / (1 + std::exp(-x));
   if (function == Activation::gelu) return x * std::erfc(-x / std::numbers::sqrt2) / 2;
   if (function == Activation::sigmoid) return 1 / (1 + std::exp(-x));

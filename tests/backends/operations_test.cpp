@@ -86,7 +86,7 @@ Table wide_input(Random& random, int64_t rows, int64_t width) {
 
 TEST(Operations, Activate) {
   using enum Activation;
-  for (const Activation function : {relu, silu, gelu, gelu_tanh, sigmoid, tanh, softplus}) {
+  for (const Activation function : {relu, silu, gelu, gelu_tanh, sigmoid, tanh, softplus, relu_squared, floor}) {
     SCOPED_TRACE(static_cast<int>(function));
     const Reference reference = each_row([&](Row x) {
       for (double& value : x) value = activated(function, value);
@@ -104,6 +104,30 @@ TEST(Operations, Activate) {
            .tolerance = 0,
            .slack = slack});
   }
+}
+
+TEST(Operations, TakePowersAndLogarithms) {
+  const auto check_function = [](Activation function, Table (*input)(Random&, int64_t, int64_t)) {
+    const auto each_value = [&](auto formula) {
+      return each_row([=](Row x) {
+        for (double& value : x) value = formula(activated(function, value));
+        return x;
+      });
+    };
+    check({.width = 45,
+           .graph = [&](Value x) { return activate(x, function); },
+           .reference = each_value(std::identity()),
+           .input = input,
+           .tolerance = 0,
+           .slack = each_value([](double result) { return 5e-7 * std::abs(result); })});
+  };
+  check_function(Activation::exp,
+                 [](Random& random, int64_t rows, int64_t width) { return random.table(rows, width, 60); });
+  check_function(Activation::log, [](Random& random, int64_t rows, int64_t width) {
+    Table table = wide_input(random, rows, width);
+    for (Row& row : table) std::ranges::transform(row, row.begin(), [](double value) { return std::abs(value); });
+    return table;
+  });
 }
 
 TEST(Operations, Normalize) {
@@ -135,15 +159,19 @@ Table transposed(const Table& x) {
 
 TEST(Operations, NormalizeOverTime) {
   Random random;
-  for (const int64_t width : {5, 130}) {
-    const op::NormOverTime norm{0.01F, random.floats(width), random.floats(width)};
+  for (const Shape& sizes : {Shape{5, 1}, {130, 1}, {120, 24}, {128, 64}}) {
+    const int64_t width = sizes[0];
+    const int64_t span = sizes[1];
+    const op::NormOverTime norm{0.01F, random.floats(width), random.floats(width), span};
     const auto reference = [&](const Table& x) {
-      Table series = transposed(x);
-      for (int64_t i = 0; i < width; ++i) {
-        series[i] = normalized({NormKind::layer, std::ssize(x), norm.epsilon}, series[i]);
-        for (double& value : series[i]) value = value * norm.weight[i] + norm.bias[i];
+      Row all;
+      for (const Row& series : transposed(x)) all.insert(all.end(), series.begin(), series.end());
+      all = normalized({NormKind::layer, span * std::ssize(x), norm.epsilon}, all);
+      Table result = x;
+      for (size_t row = 0; row < x.size(); ++row) {
+        for (int64_t i = 0; i < width; ++i) result[row][i] = all[i * x.size() + row] * norm.weight[i] + norm.bias[i];
       }
-      return transposed(series);
+      return result;
     };
     check({.width = width,
            .graph = [&](Value x) { return normalize_over_time(x, norm); },
@@ -210,42 +238,25 @@ TEST(Operations, ConvolveCausally) {
   }
 }
 
-TEST(Operations, FollowTheDeltaRule) {
-  constexpr int64_t kKeyHeads = 2;
-  constexpr int64_t kHeads = 4;
-  for (const Shape& widths : {Shape{5, 3}, {16, 64}, {9, 70}}) {
-    const int64_t depth = widths[0];
-    const int64_t width = widths[1];
-    // The input's columns: queries, keys, values, then decay and beta before their sigmoids.
-    const int64_t keys = kKeyHeads * depth;
-    const int64_t gates = 2 * keys + kHeads * width;
-    const op::Norm unit{NormKind::l2, depth, 1e-6F};
-    const auto graph = [&](Value x) {
-      const Value shares = activate(slice(x, gates, 2 * kHeads), Activation::sigmoid);
-      return delta_rule("delta", kKeyHeads, slice(x, 0, keys), normalize(slice(x, keys, keys), unit),
-                        slice(x, 2 * keys, kHeads * width), slice(shares, 0, kHeads) * -1,
-                        slice(shares, kHeads, kHeads));
-    };
+TEST(Operations, ConvolveEachColumn) {
+  for (const int64_t width : kWidths) {
+    const int64_t size = 1 + width % 7;
+    const op::DepthwiseConv conv{Random().floats(size * width), width % 2 ? size / 2 : 0};
     const auto reference = [&](const Table& x) {
-      Table state(kHeads * width, Row(depth));
-      return each_row([&](const Row& row) {
-        const Row all_keys = normalized(unit, columns(row, keys, keys));
-        Row result(kHeads * width);
-        for (int64_t column = 0; column < kHeads * width; ++column) {
-          const int64_t head = column / width;
-          const double* query = &row[head % kKeyHeads * depth];
-          const double* key = &all_keys[head % kKeyHeads * depth];
-          const double decay = std::exp(-activated(Activation::sigmoid, row[gates + head]));
-          double* cells = state[column].data();
-          double change = row[2 * keys + column];
-          for (int64_t i = 0; i < depth; ++i) change -= key[i] * (cells[i] *= decay);
-          change *= activated(Activation::sigmoid, row[gates + kHeads + head]);
-          for (int64_t i = 0; i < depth; ++i) result[column] += query[i] * (cells[i] += key[i] * change);
+      Table result(x.size(), Row(width));
+      for (int64_t row = 0; row < std::ssize(x); ++row) {
+        for (int64_t tap = 0; tap < size; ++tap) {
+          const int64_t source = row - conv.pad_before + tap;
+          if (source < 0 || source >= std::ssize(x)) continue;
+          for (int64_t i = 0; i < width; ++i) result[row][i] += x[source][i] * conv.taps[tap * width + i];
         }
-        return result;
-      })(x);
+      }
+      return result;
     };
-    check({gates + 2 * kHeads, graph, reference});
+    check({.width = width,
+           .graph = [&](Value x) { return depthwise_conv(x, conv); },
+           .reference = reference,
+           .looks_ahead = true});
   }
 }
 

@@ -60,8 +60,9 @@ class TinyNetwork {
     const Value mixed =
         normalize(causal_conv("conv", norm(x), random_.floats(3 * kWidth)), {NormKind::l2, kHead, 1e-6F});
     const Value shares = activate(linear(norm(x), 4), Activation::sigmoid);
-    return delta_rule("delta", 2, slice(mixed, 0, 2 * kHead), slice(mixed, 2 * kHead, 2 * kHead), norm(x),
-                      shares * -0.02, shares);
+    return inferrel::recurrence("delta", {2, 4},
+                                {slice(mixed, 0, 2 * kHead), slice(mixed, 2 * kHead, 2 * kHead), norm(x),
+                                 activate(shares * -0.02, Activation::exp), shares});
   }
 
   Value feed_forward(Value x) {
