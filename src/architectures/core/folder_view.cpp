@@ -60,6 +60,14 @@ void FolderView::alias(Pairs names) {
   }
 }
 
+void FolderView::forget(std::string_view prefix) {
+  Metadata kept;
+  for (const auto& [key, value] : config_.entries()) {
+    if (!key.starts_with(prefix)) kept.set(key, value);
+  }
+  config_ = std::move(kept);
+}
+
 void FolderView::require(std::string_view key, const Metadata::Value& value) const {
   if (const Metadata::Value* found = config_.find(key); found && *found != value) {
     fail("the setting {} = {} is not supported by the {} architecture; use a model with {}", key, to_string(*found),

@@ -27,6 +27,8 @@ class FolderView {
   void assume(std::initializer_list<std::pair<std::string_view, Metadata::Value>> defaults);
   /// Lets the second setting of each pair stand for the first.
   void alias(Pairs names);
+  /// Drops the settings that start with `prefix`, once the architecture has dealt with them.
+  void forget(std::string_view prefix);
   /// Refuses a model that sets `key` to anything else.
   void require(std::string_view key, const Metadata::Value& value) const;
 
@@ -61,6 +63,9 @@ class FolderView {
 
 /// The settings and names that most of `transformers` shares. An architecture does its own renames first.
 void map_standard(FolderView& folder);
+
+/// The same for a recurrent model, which has no heads of attention and no limit to its context.
+void map_attention_free(FolderView& folder);
 
 /// RoPE's settings, from the keys under `prefix`, such as "rope_parameters.".
 void map_rope(FolderView& folder, const std::string& prefix);

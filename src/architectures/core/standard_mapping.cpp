@@ -291,4 +291,11 @@ void map_standard(FolderView& folder) {
   }
 }
 
+void map_attention_free(FolderView& folder) {
+  folder.assume({{"num_attention_heads", int64_t{1}}});
+  map_standard(folder);
+  folder.set("attention.head_count", int64_t{0});
+  folder.set("context_length", int64_t{1} << 20);  // as llama.cpp's converter has it
+}
+
 }  // namespace inferrel
