@@ -23,7 +23,7 @@ inferrel_room(graph PUBLIC room_loading)
 inferrel_room(layers PUBLIC room_graph)
 inferrel_room(architectures PUBLIC room_layers)
 inferrel_room(backends PUBLIC room_graph PRIVATE hwy::hwy)
-inferrel_room(audio PUBLIC room_base PRIVATE c::sndfile c::soxr)
+inferrel_room(audio PUBLIC room_base PRIVATE c::sndfile c::soxr Eigen3::Eigen)
 inferrel_room(memory PUBLIC room_graph)
 # Nothing refers to an architecture's file, so the linker must be told to keep it.
 inferrel_room(engine PUBLIC room_text room_audio room_backends room_memory room_layers

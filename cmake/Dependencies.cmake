@@ -10,7 +10,7 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(OpenSSL REQUIRED)
-foreach(package CLI11 fmt hwy nlohmann_json)
+foreach(package CLI11 Eigen3 fmt hwy nlohmann_json)
   find_package(${package} CONFIG REQUIRED)
 endforeach()
 

@@ -7,6 +7,7 @@ import importlib
 import shutil
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -34,8 +35,8 @@ def ensure(name: str) -> None:
     lines = (ROOT / "environments" / f"{name}.txt").read_text(encoding="utf-8").splitlines()
     specs = [line for line in lines if line and not line.startswith("#")]
     prefix = DEPS / name
-    stamp = prefix / "installed.txt"
-    if stamp.exists() and stamp.read_text(encoding="utf-8").splitlines() == specs:
+    stamp = prefix / f"installed-{zlib.crc32(' '.join(specs).encode()):08x}.txt"
+    if stamp.exists():
         return
     print(f"Installing {name} from {CHANNEL} into {prefix}", file=sys.stderr)
     shutil.rmtree(prefix, ignore_errors=True)

@@ -65,6 +65,11 @@ struct LogitsArguments {
   ContextArguments context;
 };
 
+struct SynthesizeArguments {
+  TextArguments codes;
+  std::string output;
+};
+
 struct PerplexityArguments {
   TextArguments text;
   std::string source;
@@ -94,6 +99,7 @@ struct InspectArguments {
 
 void run(const CommonArguments& common, const RunArguments& arguments);
 void embed(const CommonArguments& common, const EmbedArguments& arguments);
+void synthesize(const CommonArguments& common, const SynthesizeArguments& arguments);
 void logits(const CommonArguments& common, const LogitsArguments& arguments);
 void perplexity(const CommonArguments& common, const PerplexityArguments& arguments);
 void bench(const CommonArguments& common, const BenchArguments& arguments);

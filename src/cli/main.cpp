@@ -107,6 +107,14 @@ void add_embed(CLI::App& app, CommonArguments& common, EmbedArguments& arguments
   command.callback([&] { embed(common, arguments); });
 }
 
+void add_synthesize(CLI::App& app, CommonArguments& common, SynthesizeArguments& arguments) {
+  CLI::App& command = add_model_command(app, "synthesize", "Turn an audio codec's codes into sound", common);
+  CLI::Option* direct = command.add_option("--codes", arguments.codes.text, "As in 1,2,3 (default: standard input)");
+  command.add_option("-f,--file", arguments.codes.file, "The codes, from a file")->excludes(direct);
+  command.add_option("-o,--output", arguments.output, "The WAV file to write")->required();
+  command.callback([&] { synthesize(common, arguments); });
+}
+
 void add_logits(CLI::App& app, CommonArguments& common, LogitsArguments& arguments) {
   CLI::App& command = add_model_command(app, "logits", "Write the logits that follow each of some token ids", common);
   command.add_option("--tokens", arguments.tokens, "Token ids, as in 5,6,7")
@@ -197,6 +205,7 @@ int parse_and_run(int argc, char** argv) {
   CommonArguments common;
   RunArguments run;
   EmbedArguments embed;
+  SynthesizeArguments synthesize;
   LogitsArguments logits;
   PerplexityArguments perplexity;
   BenchArguments bench;
@@ -206,6 +215,7 @@ int parse_and_run(int argc, char** argv) {
   add_common(app, common);
   add_run(app, common, run);
   add_embed(app, common, embed);
+  add_synthesize(app, common, synthesize);
   add_logits(app, common, logits);
   add_perplexity(app, common, perplexity);
   add_bench(app, common, bench);

@@ -8,6 +8,7 @@ std::vector<std::string_view> Capabilities::names() const {
   if (embed_text) list.emplace_back("embed_text");
   if (embed_audio) list.emplace_back("embed_audio");
   if (frames) list.emplace_back("frames");
+  if (synthesize) list.emplace_back("synthesize");
   return list;
 }
 

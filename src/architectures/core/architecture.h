@@ -14,7 +14,8 @@ struct Capabilities {
   bool generate = false;
   bool embed_text = false;
   bool embed_audio = false;
-  bool frames = false;  ///< A vector for each moment of a recording.
+  bool frames = false;      ///< A vector for each moment of a recording.
+  bool synthesize = false;  ///< Sound from an audio codec's codes.
 
   std::vector<std::string_view> names() const;
 };
