@@ -46,7 +46,13 @@ HWY_FLATTEN void activate(Activation function, const float* in, int64_t count, f
     case Activation::tanh: return apply([](VF32 x) HWY_ATTR { return hn::Tanh(df, x); });
     case Activation::relu_squared: return apply([&](VF32 x) HWY_ATTR { return hn::Mul(relu(x), relu(x)); });
     case Activation::floor: return apply([](VF32 x) HWY_ATTR { return hn::Floor(x); });
-    case Activation::log: return apply([](VF32 x) HWY_ATTR { return hn::Log(df, x); });
+    case Activation::log:
+      return apply([](VF32 x) HWY_ATTR {
+        // Highway's is finite for anything. At 0, below it, at infinity and at NaN, the other form has the right value.
+        const VF32 root = hn::Sqrt(x);
+        const VF32 beyond = hn::Sub(root, hn::Div(hn::Set(df, 1.0F), root));
+        return hn::IfThenElse(hn::IsFinite(beyond), hn::Log(df, x), beyond);
+      });
     case Activation::exp:
       return apply([](VF32 x) HWY_ATTR {
         const VF32 small = exp_nonpositive(hn::Neg(hn::Abs(x)));
