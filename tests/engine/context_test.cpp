@@ -321,6 +321,14 @@ TEST_P(Engine, AllocatesNothingBetweenPageBoundaries) {
   }
 }
 
+TEST(ShortRopeTable, ServesNoLongerContext) {
+  Definition definition = tiny_definition(Family::dense);
+  definition.short_context = 128;
+  const auto model = std::make_shared<Model>(std::move(definition), open_device({.threads = 1}));
+  EXPECT_EQ(Context(model, {}).length(), 128);
+  EXPECT_THAT([&] { Context(model, {.length = 129}); }, fails_with("128", "129"));
+}
+
 TEST_P(Engine, NeverCutsAPrompt) {
   Context context(model, {.length = 512});
   EXPECT_THAT([&] { context.submit(request(900, 1)); }, fails_with("900", "512"));
