@@ -12,7 +12,8 @@ namespace {
 using op::Linear;
 
 /// Rows that meet a panel in one go: enough to pay for decoding it, few enough for their sums to stay in cache.
-constexpr int64_t kRunRows = 258;
+/// A whole number of every kernel's tiles.
+constexpr int64_t kRunRows = 264;
 /// The most converted input held at once. Only audio and experts have more.
 constexpr int64_t kWaveBytes = 16 << 20;
 /// Multiply-adds under which a piece of work is not worth handing to another thread.

@@ -15,7 +15,7 @@ HWY_BEFORE_NAMESPACE();
 namespace inferrel::cpu::HWY_NAMESPACE {
 
 // A quad is four consecutive values, which fill a 32-bit lane. A chain is a run of quads that is summed before the
-// sub-scale is applied. Each primitive gives exactly sum((code - zero) * input), with inputs in [-127, 127].
+// sub-scale is applied. Each primitive gives exactly sum((code - zero) * input), with inputs within kLargestInput.
 
 /// Hides a running sum's origin from the optimiser, which would otherwise compute all the terms first and spill them.
 template <class Vector>
@@ -42,6 +42,7 @@ struct QuadDot {
   static constexpr int kTile = kLastResort ? 1 : HWY_REGISTERS >= 32 ? 6 : 4;
   static constexpr bool kHasOffset = Layout.zero != 0;
   static constexpr bool kHasOwnTerms = false;
+  static constexpr int kLargestInput = 127;
   using Input = int8_t;
   using Weights = VU8;
   using Sum = VI32;
@@ -98,11 +99,14 @@ struct PairDot : QuadDot<Layout> {
 ///     w0 x0 + w1 x1 = (w0 + x1) (w1 + x0) - w0 w1 - x0 x1
 ///
 /// trades half the multiplications for additions, which more of the processor's units can do. The last two terms are
-/// the weights' and the inputs' own, and are summed once for each.
+/// the weights' and the inputs' own, and are summed once for each. That pays only for a full tile of expanded weights;
+/// `add` is the plain sum, for the rest.
 template <BlockLayout Layout>
 struct WinogradDot : QuadDot<Layout> {
+  /// Short blocks leave room in 32 bits for finer inputs.
+  static constexpr int kLargestInput = Layout.values <= 32 ? 127 * 128 : 127;
   static constexpr int kTile = 4;
-  static constexpr bool kHasOffset = true;
+  static constexpr bool kHasOffset = false;
   static constexpr bool kHasOwnTerms = true;
   using Input = int16_t;
   struct Weights {
@@ -112,19 +116,25 @@ struct WinogradDot : QuadDot<Layout> {
   static HWY_INLINE VI32 store(VI32 inputs, Input* out) {
     constexpr hn::Rebind<Input, decltype(di32)> kNarrow;
     hn::StoreU(hn::DemoteTo(kNarrow, hn::Per4LaneBlockShuffle<3, 1, 2, 0>(inputs)), kNarrow, out);
-    const VI32 partners = hn::OddEven(hn::Zero(di32), hn::DupOdd(inputs));
-    return hn::Mul(inputs, hn::Sub(hn::Set(di32, -Layout.zero), partners));
+    return hn::Neg(hn::Mul(inputs, hn::OddEven(hn::Zero(di32), hn::DupOdd(inputs))));
   }
   static HWY_INLINE Weights weights(VU8 codes) {
     const auto pairs = hn::BitCast(du16, codes);
-    return {hn::BitCast(di16, hn::And(pairs, hn::Set(du16, 255))), hn::BitCast(di16, hn::ShiftRight<8>(pairs))};
+    const VI16 zero = hn::Set(di16, Layout.zero);
+    return {hn::Sub(hn::BitCast(di16, hn::And(pairs, hn::Set(du16, 255))), zero),
+            hn::Sub(hn::BitCast(di16, hn::ShiftRight<8>(pairs)), zero)};
   }
   static HWY_INLINE VU8 codes(Weights weights) {
-    return hn::BitCast(du8, hn::Or(weights.even, hn::ShiftLeft<8>(weights.odd)));
+    const VI16 zero = hn::Set(di16, Layout.zero);
+    return hn::BitCast(du8, hn::Or(hn::Add(weights.even, zero), hn::ShiftLeft<8>(hn::Add(weights.odd, zero))));
   }
   static HWY_INLINE VI32 own_term(Weights codes) { return hn::WidenMulPairwiseAdd(di32, codes.even, codes.odd); }
 
   static HWY_INLINE VI32 add(VI32 sum, Weights codes, const Input* quad) {
+    sum = in_order(hn::Add(sum, hn::WidenMulPairwiseAdd(di32, codes.even, broadcast(di16, quad))));
+    return in_order(hn::Add(sum, hn::WidenMulPairwiseAdd(di32, codes.odd, broadcast(di16, quad + 2))));
+  }
+  static HWY_INLINE VI32 add_with_own_terms(VI32 sum, Weights codes, const Input* quad) {
     const VI16 first = hn::Add(codes.even, broadcast(di16, quad + 2));
     const VI16 second = hn::Add(codes.odd, broadcast(di16, quad));
     return in_order(hn::Add(sum, hn::WidenMulPairwiseAdd(di32, first, second)));

@@ -18,8 +18,12 @@ constexpr int64_t kChunkValues = 8192 / std::max<int64_t>(kPanelRows, 16) / size
 template <BlockLayout Layout>
 constexpr int64_t kChunkBlocks = kChunkValues<Layout> / Layout.values;
 
-/// A block of input as integers in [-127, 127] with one scale, and the sums that remove the weights' zero point and
-/// min.
+/// Inputs of more than 8 bits are finer with one scale for a whole chunk than bytes are with one for each block, and
+/// that scale is then applied once.
+template <BlockLayout Layout>
+constexpr bool kScalePerChunk = ByteDot<Layout>::kLargestInput > 127;
+
+/// A block of input as integers and a scale, with the sums that remove the weights' zero point and min.
 template <BlockLayout Layout>
 struct InputBlock {
   using Dot = ByteDot<Layout>;
@@ -27,13 +31,13 @@ struct InputBlock {
 
   float scale;
   Dot::Input values[Layout.values];
-  [[no_unique_address]] std::array<int32_t, Dot::kHasOffset ? Layout.values / kChainValues : 0> offsets;
+  [[no_unique_address]] std::array<int32_t, Dot::kHasOffset || Dot::kHasOwnTerms ? Layout.values / kChainValues : 0>
+      offsets;
   [[no_unique_address]] std::array<int16_t, Layout.has_min ? Layout.groups() : 0> group_sums;
 
-  HWY_INLINE void set(const float* floats) {
-    const float largest = largest_magnitude(floats, Layout.values);
-    scale = largest / 127;
-    const VF32 inverse = hn::Set(df, largest > 1e-30F ? 127 / largest : 0);
+  HWY_INLINE void set(const float* floats, float largest) {
+    scale = largest / Dot::kLargestInput;
+    const VF32 inverse = hn::Set(df, largest > 1e-30F ? Dot::kLargestInput / largest : 0);
     group_sums = {};
     for (int first = 0; first < Layout.values; first += kChainValues) {
       VI32 sums = hn::Zero(di32);
@@ -44,16 +48,20 @@ struct InputBlock {
         sums = hn::Add(sums, rounded);
       }
       if constexpr (Layout.has_min) group_sums[paired(first / Layout.group)] += hn::ReduceSum(di32, sums);
-      if constexpr (Dot::kHasOffset) offsets[first / kChainValues] = Dot::offset(terms);
+      if constexpr (Dot::kHasOffset || Dot::kHasOwnTerms) offsets[first / kChainValues] = Dot::offset(terms);
     }
   }
 };
 
 template <BlockLayout Layout>
 void prepare_blocks(const float* row, int64_t width, std::byte* out, int64_t chunk_stride) {
-  for (int64_t block = 0; block < width / Layout.values; ++block) {
-    auto* chunk = reinterpret_cast<InputBlock<Layout>*>(out + block / kChunkBlocks<Layout> * chunk_stride);
-    chunk[block % kChunkBlocks<Layout>].set(row + block * Layout.values);
+  for (; width > 0; width -= kChunkValues<Layout>, out += chunk_stride) {
+    const int64_t count = std::min(width, kChunkValues<Layout>);
+    const float of_chunk = kScalePerChunk<Layout> ? largest_magnitude(row, count) : 0;
+    auto* block = reinterpret_cast<InputBlock<Layout>*>(out);
+    for (const float* end = row + count; row != end; row += Layout.values) {
+      (block++)->set(row, kScalePerChunk<Layout> ? of_chunk : largest_magnitude(row, Layout.values));
+    }
   }
 }
 
@@ -61,6 +69,10 @@ void prepare_blocks(const float* row, int64_t width, std::byte* out, int64_t chu
 template <BlockLayout Layout>
 HWY_INLINE void add_block(VI32 total, const BlockScales<Layout>& scales, int v, const InputBlock<Layout>& x,
                           float* sums) {
+  if constexpr (kScalePerChunk<Layout>) {
+    static_assert(!Layout.has_min);
+    return hn::StoreU(hn::MulAdd(hn::ConvertTo(df, total), scales.scale[v], hn::LoadU(df, sums)), df, sums);
+  }
   VF32 sum = hn::Mul(hn::ConvertTo(df, total), scales.scale[v]);
   if constexpr (Layout.has_min) {
     VI32 mins = Layout.sub_scale_bits ? hn::Zero(di32) : hn::Set(di32, x.group_sums[0]);
@@ -82,12 +94,18 @@ HWY_NOINLINE void multiply_tile(const Weights* weights, const InputBlock<Layout>
   constexpr int kSums = Tile * kPanelVectors;
   constexpr hn::DFromV<typename Dot::Sum> kSumTag;
   const auto* next_input = reinterpret_cast<const std::byte*>(input + Tile * kChunkBlocks<Layout>);
+  constexpr bool kOwnTerms = Dot::kHasOwnTerms && Tile == Dot::kTile && std::is_same_v<Weights, ExpandedBlock<Layout>>;
+  HWY_ALIGN float unscaled[kSums * kLanes];
+  if constexpr (kScalePerChunk<Layout>) {
+    INFERREL_UNROLLED (int i = 0; i < kSums; ++i) hn::Store(hn::Zero(df), df, unscaled + i * kLanes);
+  }
+  float* const block_sums = kScalePerChunk<Layout> ? unscaled : sums;
+  // Sum i is for this row of input, and for the panel's vector i % kPanelVectors.
+  const auto x = [&input](int i) -> const InputBlock<Layout>& {
+    return input[i / kPanelVectors * kChunkBlocks<Layout>];
+  };
 
   for (const Weights* end = weights + blocks; weights != end; ++weights, ++input) {
-    // Sum i is for this row of input, and for the panel's vector i % kPanelVectors.
-    const auto x = [input](int i) -> const InputBlock<Layout>& {
-      return input[i / kPanelVectors * kChunkBlocks<Layout>];
-    };
     const BlockScales<Layout>& scales = weights->block_scales();
     VI32 totals[kSums];
     INFERREL_UNROLLED (int i = 0; i < kSums; ++i) totals[i] = hn::Zero(di32);
@@ -107,16 +125,21 @@ HWY_NOINLINE void multiply_tile(const Weights* weights, const InputBlock<Layout>
         const int group = span * (kSpanValues / Layout.group) + 4 * chain * Dot::kChain / Layout.group;
         typename Dot::Sum partial[kSums];
         INFERREL_UNROLLED (int i = 0; i < kSums; ++i) {
-          partial[i] =
-              Dot::kHasOffset ? broadcast(kSumTag, &x(i).offsets[span * kSpanChains + chain]) : hn::Zero(kSumTag);
-          if constexpr (Dot::kHasOwnTerms) partial[i] = hn::Sub(partial[i], scales.own_terms[group][i % kPanelVectors]);
+          partial[i] = Dot::kHasOffset || kOwnTerms ? broadcast(kSumTag, &x(i).offsets[span * kSpanChains + chain])
+                                                    : hn::Zero(kSumTag);
+          if constexpr (kOwnTerms) partial[i] = hn::Sub(partial[i], scales.own_terms[group][i % kPanelVectors]);
         }
         INFERREL_UNROLLED (int link = 0; link < Dot::kChain; ++link) {
           const int quad = chain * Dot::kChain + link;
           typename Dot::Weights codes[kPanelVectors];
           INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v) codes[v] = weights->weights(span, quad, v);
           INFERREL_UNROLLED (int i = 0; i < kSums; ++i) {
-            partial[i] = Dot::add(partial[i], codes[i % kPanelVectors], x(i).values + span * kSpanValues + 4 * quad);
+            const auto* values = x(i).values + span * kSpanValues + 4 * quad;
+            if constexpr (kOwnTerms) {
+              partial[i] = Dot::add_with_own_terms(partial[i], codes[i % kPanelVectors], values);
+            } else {
+              partial[i] = Dot::add(partial[i], codes[i % kPanelVectors], values);
+            }
           }
         }
         INFERREL_UNROLLED (int i = 0; i < kSums; ++i) {
@@ -127,7 +150,14 @@ HWY_NOINLINE void multiply_tile(const Weights* weights, const InputBlock<Layout>
       }
     }
     INFERREL_UNROLLED (int i = 0; i < kSums; ++i)
-      add_block(totals[i], scales, i % kPanelVectors, x(i), sums + i * kLanes);
+      add_block(totals[i], scales, i % kPanelVectors, x(i), block_sums + i * kLanes);
+  }
+  if constexpr (kScalePerChunk<Layout>) {
+    --input;
+    INFERREL_UNROLLED (int i = 0; i < kSums; ++i) {
+      float* out = sums + i * kLanes;
+      hn::StoreU(hn::MulAdd(hn::Load(df, unscaled + i * kLanes), hn::Set(df, x(i).scale), hn::LoadU(df, out)), df, out);
+    }
   }
 }
 
