@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "loading/flat_json.h"
 #include "loading/model_file.h"
+#include "loading/pytorch/state_dict.h"
 #include "loading/safetensors.h"
 
 namespace inferrel {
@@ -37,16 +38,12 @@ std::vector<std::string> files_ending_in(const fs::path& folder, std::string_vie
     fail("{} is a folder of GGUF files; name one of them, such as {}", folder.string(),
          printable((folder / files.front()).string()));
   }
-  for (const std::string_view ending : {".bin", ".pt", ".pth"}) {
-    if (const auto files = files_ending_in(folder, ending); !files.empty()) {
-      fail(
-          "{} has {} but no safetensors weights; load the model with transformers and write it again with "
-          "save_pretrained, or use a GGUF file",
-          folder.string(), printable(files.front()));
-    }
-  }
-  fail("{} has neither {} nor {}; name a model's folder or a GGUF file", folder.string(), kWeightsFile,
-       kWeightsIndexFile);
+  fail("{} has neither {} nor {}; name a model's folder, its file of weights, or a GGUF file", folder.string(),
+       kWeightsFiles[0], kWeightsFiles[1]);
+}
+
+bool names_weights(const fs::path& path) {
+  return std::ranges::count(std::array{".safetensors", ".bin", ".pth", ".pt"}, path.extension()) > 0;
 }
 
 std::vector<std::string> indexed_shards(const fs::path& path) {
@@ -62,22 +59,34 @@ std::vector<std::string> indexed_shards(const fs::path& path) {
 
 /// Weights that the user has named are never passed over for others.
 std::vector<std::string> weights_to_load(const fs::path& folder, const std::string& named) {
-  std::vector<std::string> files = choose_weights(folder, files_ending_in(folder, ".safetensors"));
-  if (named.ends_with(".safetensors") && std::ranges::count(files, named) == 0) return split_parts(named);
+  std::vector<std::string> files = choose_weights(folder, files_ending_in(folder, ""));
+  if (names_weights(named) && std::ranges::count(files, named) == 0) return split_parts(named);
   if (files.empty()) explain_missing_weights(folder);
   return files;
 }
 
 }  // namespace
 
-std::vector<std::string> choose_weights(const fs::path& folder, const std::vector<std::string>& candidates) {
-  if (std::ranges::count(candidates, kWeightsFile) > 0) return {std::string(kWeightsFile)};
-  if (fs::exists(folder / kWeightsIndexFile)) return indexed_shards(folder / kWeightsIndexFile);
-  if (candidates.empty()) return {};
-  // Under any other name, they must all be parts of one model.
-  std::vector<std::string> parts = split_parts(candidates.front());
-  if (!std::ranges::includes(parts, candidates)) parts.clear();
-  return parts;
+std::vector<std::string> choose_weights(const fs::path& folder, const std::vector<std::string>& names) {
+  for (const std::string_view usual : kWeightsFiles) {
+    if (std::ranges::count(names, usual) > 0) return {std::string(usual)};
+    if (const fs::path index = folder / str("{}{}", usual, kIndexEnding); fs::exists(index))
+      return indexed_shards(index);
+  }
+  // Under any other name, they must all be parts of one model. Trainers keep other things in .bin files.
+  for (const std::string_view ending : {".safetensors", ".pth"}) {
+    std::vector<std::string> candidates = names;
+    std::erase_if(candidates, [&](const std::string& name) { return !name.ends_with(ending); });
+    if (candidates.empty()) continue;
+    const std::vector<std::string> parts = split_parts(candidates.front());
+    return std::ranges::includes(parts, candidates) ? parts : std::vector<std::string>{};
+  }
+  return {};
+}
+
+void add_weights(const fs::path& path, std::string_view prefix, Checkpoint::Tensors& tensors) {
+  if (!fs::exists(path)) fail("{} is missing; download that file too", path.string());
+  (path.extension() == ".safetensors" ? add_safetensors : add_state_dict)(path, prefix, tensors);
 }
 
 std::vector<Module> module_folders(const fs::path& folder) {
@@ -94,21 +103,20 @@ std::vector<Module> module_folders(const fs::path& folder) {
 }
 
 bool FolderLoader::accepts(const fs::path& path) const {
-  return fs::is_directory(path) || path.filename() == kConfigFile || path.filename() == kWeightsIndexFile ||
-         path.extension() == ".safetensors";
+  return fs::is_directory(path) || path.filename() == kConfigFile || path.string().ends_with(kIndexEnding) ||
+         path.extension() == ".safetensors" || (names_weights(path) && fs::exists(path.parent_path() / kConfigFile));
 }
 
 Checkpoint FolderLoader::load(const fs::path& path) const {
   const fs::path folder = fs::is_directory(path) ? path : path.has_parent_path() ? path.parent_path() : ".";
   Checkpoint checkpoint{folder, Naming::hugging_face, {}, {}, folder};
   for (const std::string& file : weights_to_load(folder, path == folder ? "" : path.filename().string())) {
-    if (!fs::exists(folder / file)) fail("{} is missing; download that file too", (folder / file).string());
-    add_safetensors(folder / file, "", checkpoint.tensors);
+    add_weights(folder / file, "", checkpoint.tensors);
   }
 
   if (!fs::exists(folder / kConfigFile)) {
-    if (fs::exists(folder / "adapter_config.json")) {
-      fail("{} holds an adapter, not a whole model; name its base model, or merge the two", folder.string());
+    if (fs::exists(folder / kAdapterConfigFile)) {
+      fail("{} holds an adapter, not a whole model; name its base model, and give this with --lora", folder.string());
     }
     fail("{} is missing; download it from where the weights came", (folder / kConfigFile).string());
   }
@@ -120,8 +128,11 @@ Checkpoint FolderLoader::load(const fs::path& path) const {
 
   for (const Module& module : module_folders(folder)) {
     add_settings(folder / module.folder / kConfigFile, module.key + ".config");
-    const fs::path weights = folder / module.folder / kWeightsFile;
-    if (fs::exists(weights)) add_safetensors(weights, module.key + ".", checkpoint.tensors);
+    for (const std::string_view file : kWeightsFiles) {
+      if (!fs::exists(folder / module.folder / file)) continue;
+      add_weights(folder / module.folder / file, module.key + ".", checkpoint.tensors);
+      break;
+    }
   }
   return checkpoint;
 }

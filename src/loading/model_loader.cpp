@@ -16,7 +16,7 @@ namespace {
   std::string_view kind = "not a GGUF file";
   if (start == "PK\3\4" || start.starts_with("\x80\2")) kind = "a PyTorch checkpoint or a zip archive";
   if (start == "lmgg" || start == "fmgg" || start == "tjgg") kind = "in the GGML format that preceded GGUF";
-  fail("{} is {}; name a GGUF file, or a folder with config.json and safetensors weights", path.string(), kind);
+  fail("{} is {}; name a GGUF file, or a folder with config.json beside the weights", path.string(), kind);
 }
 
 }  // namespace

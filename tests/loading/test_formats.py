@@ -244,7 +244,7 @@ def test_bad_safetensors(folder, fault):
 @pytest.mark.parametrize(
     ("old", "new", "advice"),
     [
-        ("model.safetensors", "pytorch_model.bin", "save_pretrained"),
+        ("model.safetensors", "pytorch_model.bin", "pickle"),
         ("model.safetensors", "m.gguf", "name one of them"),
         ("model.safetensors", "notes.txt", "has neither"),
         ("config.json", "notes.txt", "config.json is missing"),

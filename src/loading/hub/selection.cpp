@@ -59,10 +59,10 @@ std::string choose_gguf(const ModelName& name, const Paths& models) {
        name.quant.empty() ? "Q4_K_M" : printable(name.quant), printable(choices));
 }
 
-Paths top_level_safetensors(const Revision& revision) {
+Paths top_level_files(const Revision& revision) {
   Paths paths;
   for (const auto& [path, file] : revision.files) {
-    if (path.ends_with(".safetensors") && path.find('/') == path.npos) paths.push_back(path);
+    if (path.find('/') == path.npos) paths.push_back(path);
   }
   return paths;
 }
@@ -82,16 +82,32 @@ std::filesystem::path gather_model(const ModelName& name, const Revision& revisi
   };
 
   const Paths ggufs = gguf_models(revision);
-  const Paths safetensors = top_level_safetensors(revision);
-  const bool has_folder = revision.files.contains(kConfigFile) && !safetensors.empty();
+  const Paths names = top_level_files(revision);
+  const auto lists = [&](std::string_view ending) {
+    return std::ranges::any_of(names, [&](const std::string& path) { return path.ends_with(ending); });
+  };
+  const bool has_folder =
+      revision.files.contains(kConfigFile) && (lists(".safetensors") || lists(".bin") || lists(".pth"));
+  // The first of these that is listed, whole or by its index.
+  const auto obtain_first = [&](const std::string& folder, std::span<const std::string_view> files) {
+    for (const std::string_view file : files) {
+      for (const std::string& path : {str("{}{}", folder, file), str("{}{}{}", folder, file, kIndexEnding)}) {
+        if (revision.files.contains(path)) return obtain_if_listed(path);
+      }
+    }
+  };
+  if (!has_folder && name.quant.empty() && revision.files.contains(kAdapterConfigFile)) {
+    obtain_if_listed(kAdapterConfigFile);
+    obtain_first("", kAdapterFiles);
+    return snapshot;
+  }
   if (!ggufs.empty() && (!has_folder || !name.quant.empty())) {
     const std::string first = choose_gguf(name, ggufs);
     obtain_all(split_parts(first));
     return snapshot / first;
   }
   if (!has_folder) {
-    fail("{} has neither GGUF files nor config.json with safetensors weights; look for a conversion of it",
-         name.repository);
+    fail("{} has neither GGUF files nor config.json with weights; look for a conversion of it", name.repository);
   }
   if (!name.quant.empty()) {
     fail("{0} has no GGUF files; leave out :{1}, and pass -q TYPE to quantize while loading", name.repository,
@@ -106,12 +122,13 @@ std::filesystem::path gather_model(const ModelName& name, const Revision& revisi
     if (path.starts_with("additional_chat_templates/") && path.ends_with(".jinja")) obtain(path, file);
   }
   for (const Module& module : module_folders(snapshot)) {
-    for (const std::string_view file : {kConfigFile, kWeightsFile}) obtain_if_listed(str("{}/{}", module.folder, file));
+    obtain_if_listed(str("{}/{}", module.folder, kConfigFile));
+    obtain_first(module.folder + "/", kWeightsFiles);
   }
-  if (!revision.files.contains(kWeightsFile)) obtain_if_listed(kWeightsIndexFile);
-  const Paths weights = choose_weights(snapshot, safetensors);
+  obtain_first("", kWeightsFiles);
+  const Paths weights = choose_weights(snapshot, names);
   if (weights.empty())
-    fail("{} has no {}; download the weights you want, and name them", name.repository, kWeightsFile);
+    fail("{} has no {}; download the weights you want, and name them", name.repository, kWeightsFiles[0]);
   obtain_all(weights);
   return snapshot;
 }
