@@ -16,7 +16,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include(cmake/Dependencies.cmake)
 include(cmake/Rooms.cmake)
 
-inferrel_room(base PUBLIC fmt::fmt Threads::Threads PRIVATE hwy::hwy)
+inferrel_room(base PUBLIC fmt::fmt Threads::Threads PRIVATE hwy::hwy ${CMAKE_DL_LIBS})
 inferrel_room(loading PUBLIC room_base PRIVATE nlohmann_json::nlohmann_json httplib::httplib)
 inferrel_room(text PUBLIC room_loading nlohmann_json::nlohmann_json PRIVATE c::pcre2-8 c::utf8proc)
 inferrel_room(graph PUBLIC room_loading)
@@ -30,9 +30,18 @@ inferrel_room(engine PUBLIC room_text room_audio room_backends room_memory room_
               "$<LINK_LIBRARY:WHOLE_ARCHIVE,room_architectures>")
 inferrel_room(convert PUBLIC room_text room_layers "$<LINK_LIBRARY:WHOLE_ARCHIVE,room_architectures>")
 
+# One shared library of all rooms, so that the program and its plugins share one registry.
+add_library(inferrel_library SHARED)
+foreach(room base loading text graph layers backends audio memory engine convert)
+  target_sources(inferrel_library PRIVATE $<TARGET_OBJECTS:room_${room}>)
+endforeach()
+target_link_libraries(inferrel_library PRIVATE room_engine room_convert)
+set_target_properties(inferrel_library PROPERTIES OUTPUT_NAME inferrel)
+
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(inferrel ${cli_sources})
-target_link_libraries(inferrel PRIVATE room_engine room_convert CLI11::CLI11 c::edit)
+target_include_directories(inferrel PRIVATE src)
+target_link_libraries(inferrel PRIVATE inferrel_library fmt::fmt nlohmann_json::nlohmann_json CLI11::CLI11 c::edit)
 # The parser runs once, and optimising its templates would take longer than any other file.
 set_source_files_properties(src/cli/main.cpp PROPERTIES
   COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS INFERREL_VERSION="${PROJECT_VERSION}")
@@ -41,6 +50,8 @@ set_source_files_properties(src/cli/main.cpp PROPERTIES
 # VNNI, AVX2, NEON with dot products, and the processor family's baseline.
 target_compile_definitions(room_backends PRIVATE
   "HWY_DISABLED_TARGETS=(~(HWY_AVX3_DL|HWY_AVX2|HWY_SSE2|HWY_NEON_BF16|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR))")
+
+include(cmake/Plugins.cmake)
 
 if(INFERREL_TESTS)
   enable_testing()

@@ -1,3 +1,5 @@
+list(APPEND CMAKE_INSTALL_RPATH $ORIGIN/../lib)
+
 if(INFERREL_BOOTSTRAP)
   find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
   execute_process(COMMAND ${Python3_EXECUTABLE} ${PROJECT_SOURCE_DIR}/scripts/bootstrap.py libraries
@@ -6,6 +8,7 @@ if(INFERREL_BOOTSTRAP)
   list(PREPEND CMAKE_PREFIX_PATH ${PROJECT_SOURCE_DIR}/.deps/libraries)
   # conda-forge's C++ libraries need the newer libstdc++ that comes with them.
   link_directories(${PROJECT_SOURCE_DIR}/.deps/libraries/lib)
+  list(APPEND CMAKE_INSTALL_RPATH ${PROJECT_SOURCE_DIR}/.deps/libraries/lib)
 endif()
 
 find_package(Threads REQUIRED)

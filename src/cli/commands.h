@@ -17,6 +17,10 @@ struct CommonArguments {
   std::string precision = "auto";
   std::string device = "auto";
   bool offline = false;
+  std::vector<std::string> adapters;
+  std::vector<std::string> scaled_adapters;  ///< Each PATH:SCALE.
+  std::vector<std::string> plugins;
+  std::optional<int64_t> hidden_state;
 };
 
 struct ContextArguments {

@@ -31,6 +31,8 @@ bool is_part_of(const Checkpoint& model, const fs::path& file) {
 }  // namespace
 
 void convert(const CommonArguments& common, const std::string& output) {
+  if (!common.adapters.empty() || !common.scaled_adapters.empty())
+    fail("an adapter is not merged into the file; drop --lora here, and give it when you run the model");
   const std::optional<Quantization> quantization = definition_options(common).quantization;
   const Checkpoint source = open_checkpoint(locate(common));
   if (is_part_of(source, output)) fail("{} is the model itself; name another file to write", output);

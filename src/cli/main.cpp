@@ -3,7 +3,9 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <iostream>
+#include <map>
 
+#include "architectures/core/plugin_loader.h"
 #include "base/error.h"
 #include "cli/commands.h"
 
@@ -26,6 +28,17 @@ void add_common(CLI::App& app, CommonArguments& common, bool with_threads = true
   add("--precision", common.precision, "f32 computes and caches everything in F32")
       ->check(CLI::IsMember({"auto", "f32"}));
   add("--device", common.device, "auto, or a name from `inferrel devices`");
+  // Each use of these adds to the list, before the command or after it.
+  const auto add_repeated = [&](const std::string& name, std::vector<std::string>& values, const std::string& help) {
+    app.add_option_function<std::string>(
+           name, [&values](const std::string& value) { values.push_back(value); }, help)
+        ->trigger_on_parse()
+        ->group("Common options");
+  };
+  add_repeated("--lora", common.adapters, "A LoRA adapter: a PEFT folder, a GGUF file or a hub name; may be repeated");
+  add_repeated("--lora-scaled", common.scaled_adapters, "The same with a strength, as PATH:SCALE");
+  add_repeated("--plugin", common.plugins, "A library of more architectures; may be repeated");
+  app.add_option("--gpu-layers,--n-gpu-layers")->description("Has no effect on a CPU")->group("Common options");
   app.add_flag("--offline", common.offline, "Never use the network")->group("Common options");
 }
 
@@ -126,6 +139,10 @@ void add_logits(CLI::App& app, CommonArguments& common, LogitsArguments& argumen
       ->allow_extra_args(false);
   command.add_option("-o,--output", arguments.output, "The .npy file to write: F32 [tokens, vocabulary]")->required();
   add_context(command, arguments.context);
+  command
+      .add_option("--hidden-state", common.hidden_state,
+                  "Write a decoder's hidden state after this many layers instead")
+      ->check(kCount);
   command.callback([&] { logits(common, arguments); });
 }
 
@@ -197,6 +214,13 @@ std::string escaped(const std::string& argument) {
   return doubled;
 }
 
+/// llama.cpp has long flags with one dash, which CLI11 would read as runs of short ones.
+std::string respelled(const std::string& argument) {
+  static const std::map<std::string, std::string> kFlags{
+      {"-hf", "--model"}, {"-sys", "--system"}, {"-no-cnv", "--raw"}, {"-ngl", "--gpu-layers"}};
+  return kFlags.contains(argument) ? kFlags.at(argument) : argument;
+}
+
 int parse_and_run(int argc, char** argv) {
   CLI::App app("Runs open language, embedding and music models.", "inferrel");
   app.set_version_flag("--version", INFERREL_VERSION);
@@ -223,16 +247,16 @@ int parse_and_run(int argc, char** argv) {
   add_convert(app, common, quantize);
   CLI::App& download = *app.add_subcommand("pull", "Download a model from the hub, or update it, and print its path");
   download.callback([&] { pull(common); })->add_option("model", common.model, "owner/name[:quant]")->required();
-  app.add_subcommand("architectures", "List the supported architectures")
-      ->callback([&] { list_architectures(json); })
-      ->add_flag("--json", json, "Print JSON");
+  CLI::App& listing = *app.add_subcommand("architectures", "List the supported architectures");
+  listing.fallthrough()->callback([&] { list_architectures(json); })->add_flag("--json", json, "Print JSON");
+  app.parse_complete_callback([&] { load_plugins(common.plugins); });
   app.add_subcommand("devices", "List what can run models here")
       ->callback([&] { list_devices(common, json); })
       ->add_flag("--json", json, "Print JSON");
 
   try {
     std::vector<std::string> last_first;
-    while (--argc > 0) last_first.push_back(escaped(argv[argc]));
+    while (--argc > 0) last_first.push_back(escaped(respelled(argv[argc])));
     app.parse(std::move(last_first));
   } catch (const CLI::Success& request) {
     return app.exit(request);

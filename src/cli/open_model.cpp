@@ -1,5 +1,8 @@
 #include "cli/open_model.h"
 
+#include <charconv>
+#include <cmath>
+
 #include "backends/devices.h"
 #include "base/pages.h"
 #include "cli/console.h"
@@ -8,17 +11,39 @@
 
 namespace inferrel::cli {
 
-std::filesystem::path locate(const CommonArguments& common, bool refresh) {
+namespace {
+
+std::filesystem::path locate_name(const std::string& name, bool offline, bool refresh) {
   Progress progress;
-  return locate_model(common.model, {common.offline, refresh, [&](std::string_view file, int64_t done, int64_t total) {
-                                       progress.show(str("Downloading {} ({})", file, format_bytes(total)), done,
-                                                     total);
-                                     }});
+  return locate_model(name, {offline, refresh, [&](std::string_view file, int64_t done, int64_t total) {
+                               progress.show(str("Downloading {} ({})", file, format_bytes(total)), done, total);
+                             }});
+}
+
+Adapter open_scaled_adapter(const std::string& text, bool offline) {
+  const size_t colon = text.rfind(':');
+  double strength = 0;
+  const auto [end, failure] = std::from_chars(text.data() + (colon + 1), text.data() + text.size(), strength);
+  if (colon == std::string::npos || failure != std::errc() || *end != 0 || !std::isfinite(strength)) {
+    fail("\"{}\" is no scaled adapter; write its path, a colon and a number, as in style.gguf:0.5", text);
+  }
+  return open_adapter(locate_name(text.substr(0, colon), offline, false), strength);
+}
+
+}  // namespace
+
+std::filesystem::path locate(const CommonArguments& common, bool refresh) {
+  return locate_name(common.model, common.offline, refresh);
 }
 
 DefinitionOptions definition_options(const CommonArguments& common) {
   DefinitionOptions options;
   if (!common.quantization.empty()) options.quantization.emplace(common.quantization);
+  for (const std::string& name : common.adapters)
+    options.adapters.push_back(open_adapter(locate_name(name, common.offline, false)));
+  for (const std::string& text : common.scaled_adapters)
+    options.adapters.push_back(open_scaled_adapter(text, common.offline));
+  options.hidden_state = common.hidden_state;
   return options;
 }
 

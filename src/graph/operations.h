@@ -231,9 +231,9 @@ struct DepthwiseConv {
 /// (queries, keys, values, decay, beta or none, probe or none, spread or none): linear attention in all its forms.
 /// Each value head h has a matrix S, and uses key head h % key_heads. For each token,
 ///
-///     S = diag(decay) S + keys' values             (Mamba 2, RWKV 6, gated linear attention)
+///     S = diag(decay) S + keys' values
 ///     S = diag(decay) S + keys' beta (values - keys diag(decay) S)        with beta: the gated delta rule
-///     S = diag(decay) S + keys' values + spread' (probe S)                with a probe: RWKV 7
+///     S = diag(decay) S + keys' values + spread' (probe S)                with a probe
 ///
 /// and the result is queries S. The decay has one column for each value head, or one for each row of its matrix, as
 /// the probe and the spread have.
@@ -244,8 +244,8 @@ struct Recurrence {
   int state = kNone;
 };
 
-/// (x, step, B, C): Mamba's scan. Each column c has a state h[n] = exp(step[c] rates[n][c]) h[n] + step[c] B[n] x[c],
-/// and gives the sum of C[n] h[n].
+/// (x, step, B, C): a selective scan. Each column c has a state h[n] = exp(step[c] rates[n][c]) h[n] + step[c] B[n]
+/// x[c], and gives the sum of C[n] h[n].
 struct SelectiveScan {
   Floats rates;  ///< [B's width, x's width], none positive.
   int state;

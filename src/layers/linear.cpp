@@ -37,6 +37,14 @@ Matrix rows_of(const Matrix& matrix, int64_t first, int64_t count) {
                    [=, all = matrix.outputs()](int64_t row) { return row / count * all + first + row % count; })};
 }
 
+std::pair<std::string, int64_t> whole_matrix(const Matrix& matrix) {
+  int64_t first = 0;
+  for (size_t at = matrix.name.find('['); at != std::string::npos; at = matrix.name.find('[', at + 1)) {
+    first += std::stoll(matrix.name.substr(at + 1));
+  }
+  return {matrix.name.substr(0, matrix.name.find('[')), first};
+}
+
 Value token_embedding(const Scope& model, Value tokens) {
   return embed(model["token_embd"].matrix(embedding_shape(model)), tokens);
 }

@@ -13,6 +13,8 @@ Value conv1d(const Scope& scope, Value x, int64_t width, Window window, int64_t 
 
 /// Rows [first, first + count) of a matrix, or of each expert's.
 Matrix rows_of(const Matrix& matrix, int64_t first, int64_t count);
+/// The name of the matrix that this is rows of, or its own, and the first of those rows.
+std::pair<std::string, int64_t> whole_matrix(const Matrix& matrix);
 
 Value token_embedding(const Scope& model, Value tokens);
 /// The learned vector of each token's position.

@@ -67,9 +67,7 @@ def llama_quantize(folder, name):
     return {tensor_names[tensor.name]: tensor.data for tensor in tensors}
 
 
-@pytest.mark.parametrize(
-    "name", [*QUANTIZED, "TQ1_0", "TQ2_0", "IQ4_NL", "IQ4_XS", *CODEBOOK_TYPES, "F16", "BF16"]
-)
+@pytest.mark.parametrize("name", [*QUANTIZED, "TQ1_0", "TQ2_0", "IQ4_NL", "IQ4_XS", *CODEBOOK_TYPES, "F16", "BF16"])
 def test_random_bytes_decode_as_in_the_gguf_package(name):
     _, block_bytes = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[name]]
     data = np.random.default_rng(0).integers(256, size=4099 * block_bytes, dtype=np.uint8)

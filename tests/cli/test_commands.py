@@ -233,3 +233,8 @@ def test_every_listed_device_gives_the_same_logits(model):
     expected = logits(model, encode(TEXT), "--precision", "f32")
     for device in devices:
         assert_close(logits(model, encode(TEXT), "--precision", "f32", "--device", device["name"]), expected)
+
+
+def test_llama_cpp_spellings(model):
+    flags = ["-p", "ab", "-n", 4, "--temp", 0]
+    assert inferrel("run", "-hf", model, "-no-cnv", "-ngl", 99, *flags) == inferrel("run", model, "--raw", *flags)

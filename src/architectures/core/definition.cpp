@@ -1,5 +1,6 @@
 #include "architectures/core/definition.h"
 
+#include "architectures/core/adaptation.h"
 #include "base/error.h"
 #include "graph/passes.h"
 
@@ -18,11 +19,31 @@ void choose_rope_table(Definition& model, const Scope& root, int64_t context) {
   }
 }
 
+/// In GGUF's vocabulary. `source` is the checkpoint as stored.
+std::vector<Adapter> mapped_adapters(std::vector<Adapter> adapters, const Checkpoint& source,
+                                     const Architecture& architecture, const std::string& name) {
+  for (Adapter& adapter : adapters) {
+    if (!adapter.architecture.empty() && adapter.architecture != name) {
+      fail("the adapter {} is for a {} model; use the model that it was trained on", adapter.path.string(),
+           adapter.architecture);
+    }
+    if (adapter.naming == Naming::gguf) continue;
+    if (source.naming == Naming::gguf) {
+      fail("the PEFT adapter {} needs the model's folder; name that, with -q to quantize it, or use a GGUF adapter",
+           adapter.path.string());
+    }
+    adapter = map_adapter(adapter, source, architecture, name);
+  }
+  return adapters;
+}
+
 void define(Definition& model, const DefinitionOptions& options, const ArchitectureRegistry& registry) {
   const ArchitectureRegistry::Record& record = registry.find(model.checkpoint);
   const std::unique_ptr<Architecture> architecture = record.create();
   model.architecture = record.name;
   model.capabilities = record.capabilities;
+
+  const std::vector<Adapter> adapters = mapped_adapters(options.adapters, model.checkpoint, *architecture, record.name);
 
   Contract contract{model.checkpoint, record.name, options.quantization};
   std::optional<FolderView> folder;
@@ -34,6 +55,7 @@ void define(Definition& model, const DefinitionOptions& options, const Architect
   }
   if (options.pooling) model.checkpoint.metadata.set(model.key("pooling_type"), static_cast<int64_t>(*options.pooling));
 
+  if (options.hidden_state) model.checkpoint.metadata.set("inferrel.hidden_state", *options.hidden_state);
   const Scope root(contract);
   choose_rope_table(model, root, options.context);
   // Ollama keeps a model's vision and audio towers, their projectors and its draft head in the same file.
@@ -43,6 +65,7 @@ void define(Definition& model, const DefinitionOptions& options, const Architect
   contract.close();
   model.uses = std::move(contract.uses);
   model.network = std::move(builder.network());
+  for (const Adapter& adapter : adapters) apply_adapter(adapter, model.network);
   for (auto& [entry, graph] : model.network.graphs) optimize(graph);
 }
 

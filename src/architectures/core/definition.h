@@ -1,6 +1,7 @@
 #pragma once
 
 #include "architectures/core/registry.h"
+#include "loading/adapter.h"
 
 namespace inferrel {
 
@@ -8,6 +9,9 @@ struct DefinitionOptions {
   std::optional<Quantization> quantization{};
   std::optional<Pooling> pooling{};  ///< In place of the model's own.
   int64_t context = 0;  ///< The length that will be asked for, or 0 for the default. It picks LongRoPE's table.
+  std::vector<Adapter> adapters{};
+  /// Has a decoder give its hidden state after this many layers, in place of logits.
+  std::optional<int64_t> hidden_state{};
 };
 
 /// A checkpoint understood: checked against its architecture and turned into graphs. No large weight is read yet.

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+namespace inferrel {
+
+inline constexpr std::string_view kSharedLibraryExtension = ".so";
+inline constexpr char kPathListSeparator = ':';
+
+/// Loads a library for the rest of the process's life, and finds a symbol in it.
+void* load_symbol(const std::filesystem::path& library, const char* name);
+
+}  // namespace inferrel
