@@ -32,7 +32,7 @@ Extent find_directory(const File& file) {
   constexpr int64_t kTail = 0xFFFF + 22 + 20;  // the longest comment, the end record, and the locator before it
   const std::string tail = file.read_up_to(std::max<int64_t>(0, file.size() - kTail), kTail);
   const auto end = static_cast<int64_t>(tail.rfind("PK\5\6"sv));
-  if (end < 0) fail_truncated(file, "before its zip directory");
+  if (end < 0 || end + 22 > std::ssize(tail)) fail_truncated(file, "before the end of its zip directory");
   const Record record{file, tail};
   if (end < 20 || record.part(end - 20, 4).bytes != "PK\6\7"sv)
     return {record.number(end + 16, 4), record.number(end + 12, 4)};
