@@ -27,7 +27,7 @@ def own_folder(tensors):
         "Rwkv7ForCausalLM",
         rwkv.OWN_NAMES,
         rwkv.V7_NAMES,
-        {r"layers": "blocks", r"lm_head": "head"},
+        {r"layers\.0\.pre_ln": "pre_ln", r"layers": "blocks", r"lm_head": "head"},
         head_size=rwkv.HEAD,
         layer_norm_epsilon=EPSILON,
         intermediate_size=None,
