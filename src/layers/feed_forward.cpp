@@ -34,35 +34,21 @@ Value mlp(const Scope& layer, Value x, Activation usual) {
 }
 
 Value gated_mlp(const Scope& layer, Value x, Activation usual) {
-  const int64_t width = layer.size("feed_forward_length");
-  const auto project = [&](std::string_view apart, int64_t half) {
-    if (layer["ffn_gate"].has() || !layer["ffn_up"].has() || layer["ffn_up"].first_extent() != 2 * width)
-      return linear(layer[apart], x, width);
-    op::Linear::Part part{rows_of(layer["ffn_up"].matrix({2 * width, x.width()}), half * width, width),
-                          layer["ffn_up"].bias({2 * width})};
+  return sized_gated_mlp(layer, x, usual, layer.size("feed_forward_length"));
+}
+
+Value sized_gated_mlp(const Scope& layer, Value x, Activation usual, int64_t width, std::string_view suffix) {
+  const auto part_named = [&](std::string_view name) { return layer[str("{}{}", name, suffix)]; };
+  const Scope gate = part_named("ffn_gate");
+  const Scope up = part_named("ffn_up");
+  const auto project = [&](const Scope& apart, int64_t half) {
+    if (gate.has() || !up.has() || up.first_extent() != 2 * width) return linear(apart, x, width);
+    op::Linear::Part part{rows_of(up.matrix({2 * width, x.width()}), half * width, width), up.bias({2 * width})};
     if (!part.bias.empty()) part.bias = {part.bias.begin() + half * width, part.bias.begin() + (half + 1) * width};
     return product(x, std::move(part));
   };
-  const Value gate = activate(project("ffn_gate", 0), activation(layer, usual));
-  return linear(layer["ffn_down"], gate * project("ffn_up", 1), x.width());
-}
-
-Value experts(const Scope& layer, Value x, Activation usual) {
-  const int64_t count = layer.size("expert_count");
-  const int64_t width = layer.size(layer.has_setting("expert_feed_forward_length") ? "expert_feed_forward_length"
-                                                                                   : "feed_forward_length");
-  const Value routing = route(product(x, {layer["ffn_gate_inp"].exact_matrix({count, x.width()})}),
-                              {layer.size("expert_used_count"), layer.flag("expert_weights_norm", true)});
-  const auto project = [&](std::string_view apart, int64_t half) {
-    const Scope together = layer["ffn_gate_up_exps"];
-    return expert_product(x,
-                          {together.has() ? rows_of(together.matrix({count, 2 * width, x.width()}), half * width, width)
-                                          : layer[apart].matrix({count, width, x.width()})},
-                          routing);
-  };
-  const Value gate = activate(project("ffn_gate_exps", 0), activation(layer, usual));
-  const Value hidden = gate * project("ffn_up_exps", 1);
-  return mix(expert_product(hidden, {layer["ffn_down_exps"].matrix({count, x.width(), width})}, routing), routing);
+  const Value active = activate(project(gate, 0), activation(layer, usual));
+  return linear(part_named("ffn_down"), active * project(up, 1), x.width());
 }
 
 }  // namespace inferrel

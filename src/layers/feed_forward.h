@@ -16,7 +16,7 @@ Value mlp(const Scope& layer, Value x, Activation usual);
 /// down(activation(gate(x)) * up(x)). Without `ffn_gate`, the gate is the first half of `ffn_up`.
 Value gated_mlp(const Scope& layer, Value x, Activation usual);
 
-/// A gated MLP for each expert, of which a softmax router picks a few for each token.
-Value experts(const Scope& layer, Value x, Activation usual);
+/// The same with a hidden layer of `width`, from tensors whose names may have a suffix.
+Value sized_gated_mlp(const Scope& layer, Value x, Activation usual, int64_t width, std::string_view suffix = {});
 
 }  // namespace inferrel

@@ -11,7 +11,7 @@ namespace {
 
 /// Leaves the pairs that turn many times within the original context, slows those that turn less than once, and blends
 /// between them.
-void apply_yarn(const Scope& layer, double base, double factor, op::RopeAngles& angles) {
+void apply_yarn(const Scope& layer, double base, double factor, YarnRamp usual, op::RopeAngles& angles) {
   const auto pairs = static_cast<double>(angles.frequencies.size());
   const auto context = static_cast<double>(layer.size("rope.scaling.original_context_length"));
   const auto pair_turning = [&](double turns) {
@@ -19,7 +19,7 @@ void apply_yarn(const Scope& layer, double base, double factor, op::RopeAngles& 
   };
   double low = pair_turning(layer.number("rope.scaling.yarn_beta_fast", 32));
   double high = pair_turning(layer.number("rope.scaling.yarn_beta_slow", 1));
-  if (layer.flag("rope.scaling.yarn_truncate", true)) {
+  if (layer.flag("rope.scaling.yarn_truncate", usual == YarnRamp::whole_pairs)) {
     low = std::floor(low);
     high = std::ceil(high);
   }
@@ -29,7 +29,9 @@ void apply_yarn(const Scope& layer, double base, double factor, op::RopeAngles& 
     const double slowed = std::clamp((pair++ - low) / std::max(high - low, 1e-3), 0.0, 1.0);
     frequency = static_cast<float>(frequency * (1 - slowed + slowed / factor));
   }
-  const double magnitude = factor > 1 ? 1 + 0.1 * std::log(factor) : 1;
+  // A model with a multiplier divides this magnitude out again; latent attention then applies it to whole scores.
+  const bool cancelled = layer.number("rope.scaling.yarn_log_multiplier", 0) != 0;
+  const double magnitude = factor > 1 && !cancelled ? 1 + 0.1 * std::log(factor) : 1;
   angles.magnitude *= static_cast<float>(layer.number("rope.scaling.yarn_attn_factor", magnitude));
 }
 
@@ -53,7 +55,7 @@ Floats rope_frequencies(double base, int64_t width) {
   return frequencies;
 }
 
-op::RopeAngles rope_angles(const Scope& layer, int64_t head_width) {
+op::RopeAngles rope_angles(const Scope& layer, int64_t head_width, YarnRamp usual) {
   const double base = layer.number("rope.freq_base", 10000);
   op::RopeAngles angles{rope_frequencies(base, layer.size("rope.dimension_count", head_width)),
                         static_cast<float>(layer.number("rope.scaling.attn_factor", 1))};
@@ -65,8 +67,8 @@ op::RopeAngles rope_angles(const Scope& layer, int64_t head_width) {
   if (scaling == "none" || scaling == "longrope" || factor == 0) return angles;
   if (scaling == "linear") {
     for (float& frequency : angles.frequencies) frequency /= static_cast<float>(factor);
-  } else if (scaling == "yarn" && !layer.has_setting("rope.scaling.yarn_log_multiplier")) {
-    apply_yarn(layer, base, factor, angles);
+  } else if (scaling == "yarn") {
+    apply_yarn(layer, base, factor, usual, angles);
   } else {
     fail("this form of RoPE scaling ({}) is not supported; use a model without it", scaling);
   }

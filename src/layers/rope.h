@@ -8,7 +8,10 @@ namespace inferrel {
 /// The frequencies of `width` rotated values, before any scaling for long contexts.
 Floats rope_frequencies(double base, int64_t width);
 
+/// Where the ends of YaRN's blend fall.
+enum class YarnRamp { whole_pairs, exact };
+
 /// RoPE as the model's `rope.*` settings and tables of divisors describe it.
-op::RopeAngles rope_angles(const Scope& layer, int64_t head_width);
+op::RopeAngles rope_angles(const Scope& layer, int64_t head_width, YarnRamp usual = YarnRamp::whole_pairs);
 
 }  // namespace inferrel

@@ -33,6 +33,12 @@ std::string replaced(std::string name, std::string_view from, std::string_view t
   return name;
 }
 
+/// JSON may write 1.0 as 1.
+Metadata::Value widened(const Metadata::Value& value) {
+  const auto* integer = std::get_if<int64_t>(&value);
+  return integer ? static_cast<double>(*integer) : value;
+}
+
 }  // namespace
 
 FolderView::FolderView(const Checkpoint& folder, std::string architecture)
@@ -69,10 +75,15 @@ void FolderView::forget(std::string_view prefix) {
 }
 
 void FolderView::require(std::string_view key, const Metadata::Value& value) const {
-  if (const Metadata::Value* found = config_.find(key); found && *found != value) {
+  if (const Metadata::Value* found = config_.find(key); found && widened(*found) != widened(value)) {
     fail("the setting {} = {} is not supported by the {} architecture; use a model with {}", key, to_string(*found),
          architecture_, to_string(value));
   }
+}
+
+void FolderView::forbid(std::string_view key) const {
+  if (config_.contains(key))
+    fail("the setting {} is not supported by the {} architecture; use a model without it", key, architecture_);
 }
 
 void FolderView::set(std::string_view key, Metadata::Value value) {
@@ -109,10 +120,40 @@ void FolderView::drop(Modules modules) {
   std::erase_if(view_.tensors, [&](const auto& entry) { return holds_any(entry.first, modules); });
 }
 
-void FolderView::transform(Modules modules, const std::function<Tensor(const Tensor&)>& function) {
+void FolderView::transform(Modules modules, const View& function) {
   for (auto& [name, tensor] : view_.tensors) {
     if (holds_any(name, modules)) tensor = function(tensor);
   }
+}
+
+void FolderView::derive(std::string_view module, const std::vector<std::pair<std::string_view, View>>& views) {
+  Checkpoint::Tensors derived;
+  for (const auto& [name, tensor] : view_.tensors) {
+    if (find_module(name, module) == kNowhere) continue;
+    for (const auto& [own, view] : views) derived[replaced(name, module, own)] = view(tensor);
+  }
+  drop({module});
+  view_.tensors.merge(derived);
+  if (!derived.empty()) {
+    const auto& [name, tensor] = *derived.begin();
+    fail("tensors {} and {} hold the same weight; keep one", view_.tensors.at(name).origin, tensor.origin);
+  }
+}
+
+void FolderView::split_rows(std::string_view module,
+                            std::initializer_list<std::pair<std::string_view, int64_t>> parts) {
+  std::vector<std::pair<std::string_view, View>> views;
+  int64_t total = 0;
+  for (const auto& part : parts) {
+    views.emplace_back(part.first, [&total, first = total, count = part.second](const Tensor& all) {
+      const auto source = [first](int64_t place) { return first + place; };
+      const bool is_bias = all.shape.size() == 1;
+      expect_shape(all, is_bias ? Shape{total} : Shape{total, all.width()});
+      return is_bias ? map_columns(all, count, source) : map_rows(all, {count, all.width()}, source);
+    });
+    total += part.second;
+  }
+  derive(module, views);
 }
 
 void FolderView::expect_biases(Modules modules, bool expected) const {

@@ -17,6 +17,7 @@ class FolderView {
  public:
   using Modules = std::initializer_list<std::string_view>;
   using Pairs = std::initializer_list<std::pair<std::string_view, std::string_view>>;
+  using View = std::function<Tensor(const Tensor&)>;
 
   FolderView(const Checkpoint& folder, std::string architecture);
 
@@ -31,6 +32,8 @@ class FolderView {
   void forget(std::string_view prefix);
   /// Refuses a model that sets `key` to anything else.
   void require(std::string_view key, const Metadata::Value& value) const;
+  /// Refuses a model that sets `key` at all.
+  void forbid(std::string_view key) const;
 
   /// Sets a GGUF key. The architecture's name goes before it unless it starts with "general.", "tokenizer." or
   /// "inferrel.".
@@ -42,7 +45,11 @@ class FolderView {
   void rename(Pairs modules, std::string_view within = {});
   /// Declares tensors unused on purpose.
   void drop(Modules modules);
-  void transform(Modules modules, const std::function<Tensor(const Tensor&)>& function);
+  void transform(Modules modules, const View& function);
+  /// Replaces each tensor that holds `module` by these views of it, each with its own module in that place.
+  void derive(std::string_view module, const std::vector<std::pair<std::string_view, View>>& views);
+  /// Parts a module's weight and bias into consecutive runs of outputs, each with its module and its length.
+  void split_rows(std::string_view module, std::initializer_list<std::pair<std::string_view, int64_t>> parts);
   /// Refuses a model in which those of these modules that have a weight lack, or have, a bias.
   void expect_biases(Modules modules, bool expected) const;
   Checkpoint::Tensors& tensors() { return view_.tensors; }
@@ -75,6 +82,9 @@ int64_t head_width(const FolderView& folder);
 
 /// Output i of the weight or bias that results is output source(i).
 Tensor reorder_outputs(const Tensor& tensor, const std::function<int64_t(int64_t)>& source);
+
+/// For each layer, whether `layer_types` gives it this type.
+Metadata::Integers layers_of_type(const Metadata& config, std::string_view type);
 
 /// Reorders queries and keys from RopePairs::halves to RopePairs::neighbours.
 void pair_rope_neighbours(FolderView& folder);

@@ -62,18 +62,6 @@ void map_long_rope(FolderView& folder, const std::string& prefix) {
   folder.set("rope.scaling.attn_factor", config.number(prefix + "attention_factor", magnitude));
 }
 
-/// For each layer, whether `layer_types` gives it this type.
-Metadata::Integers layers_of_type(const Metadata& config, std::string_view type) {
-  Metadata::Integers marks;
-  for (const std::string& each : config.strings("layer_types")) {
-    if (each != "full_attention" && each != "sliding_attention" && each != "linear_attention") {
-      fail("layers of type \"{}\" are not supported; this variant of the model cannot be run", each);
-    }
-    marks.push_back(each == type);
-  }
-  return marks;
-}
-
 void map_layer_types(FolderView& folder) {
   const Metadata& config = folder.config();
   if (config.flag("use_sliding_window", true)) {
@@ -120,6 +108,39 @@ void split_gate_up_stacks(Checkpoint::Tensors& tensors) {
     tensors[experts + "gate_proj"] = rows_of(joined, 0, half).tensor;
     tensors[experts + "up_proj"] = rows_of(joined, half, half).tensor;
   }
+}
+
+void map_experts(FolderView& folder) {
+  folder.copy({{"expert_count", "num_experts"},
+               {"expert_count", "num_local_experts"},
+               {"expert_count", "n_routed_experts"},
+               {"expert_used_count", "num_experts_per_tok"},
+               {"expert_feed_forward_length", "moe_intermediate_size"},
+               {"expert_weights_norm", "norm_topk_prob"},
+               {"expert_weights_scale", "routed_scaling_factor"},
+               {"expert_group_count", "n_group"},
+               {"expert_group_used_count", "topk_group"},
+               {"expert_shared_count", "n_shared_experts"},
+               {"expert_shared_feed_forward_length", "shared_expert_intermediate_size"},
+               {"leading_dense_block_count", "first_k_dense_replace"}});
+  if (folder.config().contains("scoring_func")) {
+    const bool is_sigmoid = folder.config().string("scoring_func") == "sigmoid";
+    if (!is_sigmoid) folder.require("scoring_func", "softmax");
+    folder.set("expert_gating_func", int64_t{is_sigmoid ? 2 : 1});
+  }
+  stack_experts(folder.tensors());
+  split_gate_up_stacks(folder.tensors());
+  folder.rename({{"mlp.gate.e_score_correction_bias", "exp_probs_b.bias"},
+                 {"mlp.gate", "ffn_gate_inp"},
+                 {"mlp.experts.gate_up_proj", "ffn_gate_up_exps.weight"},
+                 {"mlp.experts.gate_proj", "ffn_gate_exps.weight"},
+                 {"mlp.experts.up_proj", "ffn_up_exps.weight"},
+                 {"mlp.experts.down_proj", "ffn_down_exps.weight"},
+                 {"mlp.shared_experts", "mlp.shared_expert"},
+                 {"mlp.shared_expert.gate_proj", "ffn_gate_shexp"},
+                 {"mlp.shared_expert.up_proj", "ffn_up_shexp"},
+                 {"mlp.shared_expert.down_proj", "ffn_down_shexp"},
+                 {"mlp.shared_expert_gate", "ffn_gate_inp_shexp"}});
 }
 
 /// As `transformers` reads generation_config.json: greedy unless it asks for sampling.
@@ -181,6 +202,18 @@ Tensor reorder_outputs(const Tensor& tensor, const std::function<int64_t(int64_t
                                   : map_rows(tensor, tensor.shape, source);
 }
 
+Metadata::Integers layers_of_type(const Metadata& config, std::string_view type) {
+  Metadata::Integers marks;
+  for (const std::string& each : config.strings("layer_types")) {
+    if (each != "full_attention" && each != "sliding_attention" && each != "linear_attention" &&
+        each != "chunked_attention") {
+      fail("layers of type \"{}\" are not supported; this variant of the model cannot be run", each);
+    }
+    marks.push_back(each == type);
+  }
+  return marks;
+}
+
 void map_rope(FolderView& folder, const std::string& prefix) {
   const Metadata& config = folder.config();
   folder.alias({{"rope_theta", prefix + "rope_theta"}, {"partial_rotary_factor", prefix + "partial_rotary_factor"}});
@@ -238,11 +271,6 @@ void map_standard(FolderView& folder) {
                {"attention.value_length", "head_dim"},
                {"attention.layer_norm_rms_epsilon", "rms_norm_eps"},
                {"attention.layer_norm_epsilon", "layer_norm_eps"},
-               {"expert_count", "num_experts"},
-               {"expert_count", "num_local_experts"},
-               {"expert_used_count", "num_experts_per_tok"},
-               {"expert_feed_forward_length", "moe_intermediate_size"},
-               {"expert_weights_norm", "norm_topk_prob"},
                {"inferrel.activation", "hidden_act"}});
   // `transformers` 5 saves the second form; published folders mostly have the first.
   for (const char* prefix : {"rope_scaling.", "rope_parameters."}) map_rope(folder, prefix);
@@ -251,8 +279,7 @@ void map_standard(FolderView& folder) {
   map_modules(folder);
 
   folder.drop({"rotary_emb.inv_freq", "position_ids"});
-  stack_experts(folder.tensors());
-  split_gate_up_stacks(folder.tensors());
+  map_experts(folder);
   folder.rename({{"^model", ""},
                  {"^language_model", ""},
                  {"^model", ""},
@@ -272,12 +299,7 @@ void map_standard(FolderView& folder) {
                  {"mlp.gate_proj", "ffn_gate"},
                  {"mlp.up_proj", "ffn_up"},
                  {"mlp.gate_up_proj", "ffn_up"},
-                 {"mlp.down_proj", "ffn_down"},
-                 {"mlp.gate", "ffn_gate_inp"},
-                 {"mlp.experts.gate_up_proj", "ffn_gate_up_exps.weight"},
-                 {"mlp.experts.gate_proj", "ffn_gate_exps.weight"},
-                 {"mlp.experts.up_proj", "ffn_up_exps.weight"},
-                 {"mlp.experts.down_proj", "ffn_down_exps.weight"}});
+                 {"mlp.down_proj", "ffn_down"}});
 
   if (config.contains("attention_bias")) {
     folder.expect_biases({"attn_q", "attn_k", "attn_v"}, config.flag("attention_bias"));
