@@ -43,7 +43,9 @@ def write_gguf(path, architecture, keys, tensors, **options):
         unsigned = type(value) is int and value >= 0
         writer.add_key_value(name, value, gguf.GGUFValueType.UINT32 if unsigned else gguf.GGUFValueType.get_type(value))
     for name, values in tensors.items():
-        writer.add_tensor(name, np.ascontiguousarray(values))
+        # A quantized tensor is a pair of its blocks and their type.
+        data, kind = values if isinstance(values, tuple) else (values, None)
+        writer.add_tensor(name, np.ascontiguousarray(data), raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -1,0 +1,7 @@
+#include "architectures/deepseek.h"
+
+namespace inferrel {
+
+REGISTER_ARCHITECTURE(DeepSeek, {.name = "deepseek", .hf = {"DeepseekForCausalLM"}});
+
+}  // namespace inferrel

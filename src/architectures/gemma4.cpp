@@ -1,0 +1,200 @@
+// Gemma 4's text model. Full layers have wider heads than sliding ones. By size, it also has an embedding for each
+// layer, late layers that read the keys and values of earlier ones, or experts beside the MLP.
+
+#include <algorithm>
+#include <cmath>
+
+#include "architectures/gemma_family.h"
+#include "base/error.h"
+
+namespace inferrel {
+namespace {
+
+op::Attention layer_core(const Scope& layer) {
+  op::Attention core = attention_core(layer, {.scale = 1, .window_period = 6});
+  if (core.window != 0) core.key_width = core.value_width = layer.size("attention.key_length_swa");
+  return core;
+}
+
+op::RopeAngles layer_angles(const Scope& layer, const op::Attention& core) {
+  if (core.window == 0) return rope_angles(layer, core.key_width);
+  const int64_t turned = layer.size("rope.dimension_count_swa", core.key_width);
+  return {rope_frequencies(layer.number("rope.freq_base_swa", 10000), turned), 1};
+}
+
+/// The layer itself, or if it is one of those that share, the last one of its kind that does not.
+Scope key_owner(const Scope& layer) {
+  const std::vector<Scope> layers = layer.root().layers();
+  const int64_t owners =
+      std::ssize(layers) - std::clamp<int64_t>(layer.integer("attention.shared_kv_layers", 0), 0, kMostLayers);
+  if (layer.layer() < owners) return layer;
+  for (int64_t index = owners - 1; index >= 0; --index) {
+    if (layer_core(layers[index]).window == layer_core(layer).window) return layers[index];
+  }
+  fail("layer {} has no earlier layer to share keys with; correct attention.shared_kv_layers", layer.layer());
+}
+
+Value self_attention(const Scope& layer, Value x) {
+  const op::Attention core = layer_core(layer);
+  const auto normed_and_turned = [&](std::string_view norm, Value heads) {
+    return rotate(rms_norm(layer[norm], heads, core.key_width), layer_angles(layer, core),
+                  {core.key_width, RopePairs::halves});
+  };
+  Projections projections{};
+  projections.queries = normed_and_turned("attn_q_norm", linear(layer["attn_q"], x, core.heads * core.key_width));
+  const Scope owner = key_owner(layer);
+  if (owner.layer() == layer.layer()) {
+    const Value keys = linear(layer["attn_k"], x, core.kv_heads * core.key_width);
+    const bool keys_as_values = core.window == 0 && !layer["attn_v"].has();
+    projections.keys = normed_and_turned("attn_k_norm", keys);
+    projections.values =
+        bare_rms_norm(layer, keys_as_values ? keys : linear(layer["attn_v"], x, keys.width()), core.key_width);
+  } else {
+    for (const char* unused : {"attn_k", "attn_v", "attn_k_norm"}) layer[unused].skip();
+  }
+  return linear(layer["attn_output"], attend(owner, core, projections), x.width());
+}
+
+/// The router has a norm of its own, and each expert a factor.
+Value scaled_experts(const Scope& layer, Value x) {
+  const Value router_input = bare_rms_norm(layer, x) * layer["ffn_gate_inp"].floats({x.width()}, "scale");
+  const Value routing = route(router_logits(layer, router_input * (1 / std::sqrt(x.width()))), routing_rules(layer));
+  const Value outputs = expert_mlp(layer, rms_norm(layer["pre_ffw_norm_2"], x), routing, {Activation::gelu_tanh});
+  // To look a factor up is to multiply 1 by the expert's matrix of one value.
+  const int64_t count = layer.size("expert_count");
+  const Scope down = layer["ffn_down_exps"];
+  const Matrix factors{down["scale"].name(), reshape(down.tensor({count}, "scale"), {count, 1, 1})};
+  return mix(outputs * expert_product(slice(routing, 0, 1) * 0.0 + 1.0, {factors}, routing), routing);
+}
+
+/// A run of `width` values for each layer, from a table of their own and from the token's embedding.
+Value layer_embeddings(const Scope& model, Value tokens, Value x, int64_t width) {
+  const int64_t all = model.size("block_count") * width;
+  const Scope table = model["per_layer_token_embd"];
+  const Value stored = embed(table.matrix({table.first_extent(), all}), tokens) * std::sqrt(width);
+  const Value projected = linear(model["per_layer_model_proj"], x, all) * (1 / std::sqrt(x.width()));
+  return (rms_norm(model["per_layer_proj_norm"], projected, width) + stored) * std::sqrt(0.5);
+}
+
+Value embedding_branch(const Scope& layer, Value x, Value embedding) {
+  const Value gate =
+      activate(linear(layer["inp_gate"], x, embedding.width()), activation(layer, Activation::gelu_tanh));
+  return rms_norm(layer["post_norm"], linear(layer["proj"], gate * embedding, x.width()));
+}
+
+/// `transformers` saves what differs in full layers for each of them. The tensors' shapes show that they agree.
+void gather_layer_settings(FolderView& folder) {
+  const Metadata config = folder.config();
+  for (const auto& [key, value] : config.entries()) {
+    if (!key.starts_with("per_layer_config.")) continue;
+    if (key.ends_with(".head_dim")) {
+      folder.assume({{"global_head_dim", value}});
+    } else if (key.ends_with(".num_key_value_heads")) {
+      folder.assume({{"num_global_key_value_heads", value}});
+    } else {
+      folder.forbid(key);
+    }
+  }
+}
+
+void map_layer_lists(FolderView& folder) {
+  const Metadata& config = folder.config();
+  const int64_t heads = folder.size("num_key_value_heads");
+  const int64_t full_heads =
+      config.flag("attention_k_eq_v", false) ? config.integer("num_global_key_value_heads", heads) : heads;
+  const int64_t width = folder.size("intermediate_size");
+  const Metadata::Strings types = config.strings("layer_types");
+  const int64_t doubled = config.flag("use_double_wide_mlp", false) ? config.integer("num_kv_shared_layers") : 0;
+  if (types.empty() || types.back() != "full_attention")
+    fail("the setting layer_types must be a list that ends with \"full_attention\"; correct it");
+  Metadata::Integers kv_heads;
+  Metadata::Integers widths;
+  for (const std::string& type : types) {
+    kv_heads.push_back(type == "full_attention" ? full_heads : heads);
+    widths.push_back(std::ssize(types) - std::ssize(widths) <= doubled ? 2 * width : width);
+  }
+  folder.set("attention.head_count_kv", kv_heads);
+  folder.set("feed_forward_length", widths);
+}
+
+/// Full layers turn only their first pairs, at the rates of a whole head. GGUF stops the rest with a huge divisor.
+void map_both_ropes(FolderView& folder) {
+  folder.require("rope_parameters.sliding_attention.rope_type", "default");
+  folder.require("rope_parameters.full_attention.rope_type", "proportional");
+  folder.require("rope_parameters.full_attention.factor", 1.0);
+  const Metadata& config = folder.config();
+  folder.set("rope.freq_base", config.number("rope_parameters.full_attention.rope_theta"));
+  folder.set("rope.freq_base_swa", config.number("rope_parameters.sliding_attention.rope_theta"));
+  const double share = std::clamp(config.number("rope_parameters.full_attention.partial_rotary_factor", 1), 0.0, 1.0);
+  const int64_t pairs = folder.size("global_head_dim") / 2;
+  Floats divisors(static_cast<size_t>(share * static_cast<double>(pairs)), 1);
+  divisors.resize(pairs, 1e30F);
+  folder.tensors()["rope_freqs.weight"] = make_tensor({pairs}, std::move(divisors));
+}
+
+class Gemma4 : public GemmaFamily {
+  void build(GraphBuilder& graph, const Scope& model) const override {
+    const Value tokens = graph.input(Entry::decode);
+    Value x = embedding(model, tokens);
+    constexpr std::string_view kWidth = "embedding_length_per_layer_input";
+    const int64_t width = model.integer(kWidth, 0) == 0 ? 0 : model.size(kWidth);
+    const Value embeddings = width ? layer_embeddings(model, tokens, x, width) : Value{};
+    for (const Scope& layer : model.layers()) {
+      x = block(layer, x);
+      if (width) x += embedding_branch(layer, x, slice(embeddings, layer.layer() * width, width));
+      if (const Scope scale = layer["layer_output_scale"]; scale.has()) x = x * scale.floats({1})[0];
+    }
+    graph.output(logits(model, select_outputs(x)));
+  }
+
+  Value block(const Scope& layer, Value x) const override {
+    x += rms_norm(layer["post_attention_norm"], self_attention(layer, rms_norm(layer["attn_norm"], x)));
+    Value fed = gated_mlp(layer, rms_norm(layer["ffn_norm"], x), Activation::gelu_tanh);
+    if (layer["ffn_gate_inp"].has())
+      fed = rms_norm(layer["post_ffw_norm_1"], fed) + rms_norm(layer["post_ffw_norm_2"], scaled_experts(layer, x));
+    return x + rms_norm(layer["post_ffw_norm"], fed);
+  }
+
+  void map_folder(FolderView& folder) const override {
+    gather_layer_settings(folder);
+    folder.assume(
+        {{"global_head_dim", 512}, {"head_dim", 256}, {"num_kv_shared_layers", 0}, {"hidden_size_per_layer_input", 0}});
+    folder.require("use_bidirectional_attention", "vision");
+    folder.alias({{"num_experts_per_tok", "top_k_experts"}, {"moe_intermediate_size", "expert_intermediate_size"}});
+    folder.drop({"vision_tower", "vision_embedder", "audio_tower", "embed_vision", "embed_audio"});
+    folder.rename({{"embed_tokens_per_layer", "per_layer_token_embd"},
+                   {"per_layer_model_projection", "per_layer_model_proj"},
+                   {"per_layer_projection_norm", "per_layer_proj_norm"},
+                   {"per_layer_input_gate", "inp_gate"},
+                   {"per_layer_projection", "proj"},
+                   {"post_per_layer_input_norm", "post_norm"},
+                   {"layer_scalar", "layer_output_scale.weight"},
+                   {"router.proj", "ffn_gate_inp"},
+                   {"router.scale", "ffn_gate_inp.scale"},
+                   {"router.per_expert_scale", "ffn_down_exps.scale"},
+                   {"experts.gate_up_proj", "ffn_gate_up_exps.weight"},
+                   {"experts.down_proj", "ffn_down_exps.weight"},
+                   {"pre_feedforward_layernorm_2", "pre_ffw_norm_2"},
+                   {"post_feedforward_layernorm_1", "post_ffw_norm_1"},
+                   {"post_feedforward_layernorm_2", "post_ffw_norm_2"}});
+    map_sandwich(folder);
+    map_layer_lists(folder);
+    map_both_ropes(folder);
+    folder.copy({{"attention.key_length", "global_head_dim"},
+                 {"attention.value_length", "global_head_dim"},
+                 {"rope.dimension_count", "global_head_dim"},
+                 {"attention.key_length_swa", "head_dim"},
+                 {"attention.value_length_swa", "head_dim"},
+                 {"rope.dimension_count_swa", "head_dim"},
+                 {"attention.shared_kv_layers", "num_kv_shared_layers"},
+                 {"embedding_length_per_layer_input", "hidden_size_per_layer_input"},
+                 {"tokenizer.ggml.suppress_tokens", "generation_config.suppress_tokens"}});
+  }
+};
+
+REGISTER_ARCHITECTURE(Gemma4, {.name = "gemma4",
+                               .hf = {"Gemma4ForCausalLM", "Gemma4ForConditionalGeneration", "Gemma4UnifiedForCausalLM",
+                                      "Gemma4UnifiedForConditionalGeneration"}});
+
+}  // namespace
+}  // namespace inferrel
