@@ -1,30 +1,28 @@
 // Llama, and Mistral with its sliding window and its experts.
 
-#include "architectures/core/decoder.h"
+#include "architectures/llama.h"
 
 namespace inferrel {
-namespace {
 
-class Llama : public Decoder {
-  Value block(const Scope& layer, Value x) const override {
-    x += attention(layer, rms_norm(layer["attn_norm"], x), {.rope = RopePairs::neighbours});
-    const auto feed_forward = layer.integer("expert_count", 0) > 0 ? experts : gated_mlp;
-    return x + feed_forward(layer, rms_norm(layer["ffn_norm"], x), Activation::silu);
-  }
+Value llama_block(const Scope& layer, Value x, const AttentionOptions& options) {
+  x += attention(layer, rms_norm(layer["attn_norm"], x), options);
+  const auto feed_forward = layer.integer("expert_count", 0) > 0 ? experts : gated_mlp;
+  return x + feed_forward(layer, rms_norm(layer["ffn_norm"], x), Activation::silu);
+}
 
-  void map_folder(FolderView& folder) const override {
-    folder.assume({{"tie_word_embeddings", false}});
-    folder.rename({{"block_sparse_moe", "mlp"}, {"w1", "gate_proj"}, {"w2", "down_proj"}, {"w3", "up_proj"}});
-    map_standard(folder);
-    // These classes turn whole heads, whatever the setting says.
-    folder.require("partial_rotary_factor", 1.0);
-    pair_rope_neighbours(folder);
-  }
-};
+Value Llama::block(const Scope& layer, Value x) const { return llama_block(layer, x, {.rope = RopePairs::neighbours}); }
+
+void Llama::map_folder(FolderView& folder) const {
+  folder.assume({{"tie_word_embeddings", false}});
+  folder.rename({{"block_sparse_moe", "mlp"}, {"w1", "gate_proj"}, {"w2", "down_proj"}, {"w3", "up_proj"}});
+  map_standard(folder);
+  // These classes turn whole heads, whatever the setting says.
+  folder.require("partial_rotary_factor", 1.0);
+  pair_rope_neighbours(folder);
+}
 
 REGISTER_ARCHITECTURE(Llama,
                       {.name = "llama",
                        .hf = {"LlamaForCausalLM", "LLaMAForCausalLM", "MistralForCausalLM", "MixtralForCausalLM"}});
 
-}  // namespace
 }  // namespace inferrel

@@ -237,6 +237,8 @@ void map_rope(FolderView& folder, const std::string& prefix) {
     if (type == "yarn") map_yarn(folder, prefix);
   } else if (type == "longrope" || type == "su") {
     map_long_rope(folder, prefix);
+  } else if (type == "dynamic" && !config.contains(prefix + "alpha")) {
+    // It changes nothing within the context that the model states.
   } else if (type != "default" && type != "mrope") {
     fail("RoPE scaling of type \"{}\" is not supported; use a model without it", type);
   }
