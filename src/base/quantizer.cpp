@@ -113,12 +113,13 @@ class Groups {
     return best.grid;
   }
 
-  Floats squared_error(Grid grid) const {
+  Floats squared_error(Grid grid, const Groups* importance) const {
     const Floats inverse = reciprocal(grid.step);
     Floats sum{};
-    for (const Floats x : values()) {
-      const Floats error = nearest_level((x + grid.offset) * inverse) * grid.step - (x + grid.offset);
-      sum += error * error;
+    for (size_t i = 0; i < values().size(); ++i) {
+      const Floats x = values_[i] + grid.offset;
+      const Floats error = nearest_level(x * inverse) * grid.step - x;
+      sum += importance ? error * error * importance->values_[i] : error * error;
     }
     return sum;
   }
@@ -202,7 +203,8 @@ uint16_t choose_unit(std::span<const Grid> grids, Floats Grid::* part, float lim
 }
 
 /// A block whose groups have scales that are small multiples of the block's.
-void quantize_two_level_block(const BlockLayout& layout, std::span<const float> values, Block& block) {
+void quantize_two_level_block(const BlockLayout& layout, std::span<const float> values,
+                              std::span<const float> importance, Block& block) {
   const int batches = layout.groups() / kLanes;
   std::array<Groups, kMostGroups / kLanes> groups;
   std::array<Grid, kMostGroups / kLanes> ideal;
@@ -222,12 +224,18 @@ void quantize_two_level_block(const BlockLayout& layout, std::span<const float> 
     const auto neighbour = [&](Floats Grid::* part, float side) {
       return round(clamp(ideal[batch].*part * reciprocal(unit.*part) + side, all(lowest), all(highest)));
     };
+    // Where one value matters far more than the rest, a step that is some way off may hit it.
+    Groups weights;
+    if (!importance.empty()) weights.load(layout, importance.subspan(batch * kLanes * layout.group));
+    const int reach = importance.empty() ? 1 : 10;
     Fit best = {{}, all(kInfinity)};
-    for (const float step_side : {-0.5F, 0.5F}) {
+    for (int side = -reach; side < reach; ++side) {
+      const float step_side = static_cast<float>(side) + 0.5F;
       for (const float offset_side : {-0.5F, 0.5F}) {
         if (!layout.has_min && offset_side > 0) continue;
         const Grid multiples = {neighbour(&Grid::step, step_side), neighbour(&Grid::offset, offset_side)};
-        best.keep_better({multiples, groups[batch].squared_error(multiples * unit)});
+        best.keep_better(
+            {multiples, groups[batch].squared_error(multiples * unit, importance.empty() ? nullptr : &weights)});
       }
     }
     std::array<uint8_t*, kLanes> codes;
@@ -243,19 +251,20 @@ void quantize_two_level_block(const BlockLayout& layout, std::span<const float> 
 
 }  // namespace
 
-void quantize(const TypeInfo& type, std::span<const float> values, std::byte* out) {
+void quantize(const TypeInfo& type, std::span<const float> values, std::byte* out, std::span<const float> importance) {
   const BlockLayout& layout = *type.layout;
   std::array<Block, kLanes> blocks;
   while (!values.empty()) {
     size_t count = 1;
     if (layout.sub_scale_bits > 0) {
-      quantize_two_level_block(layout, values, blocks[0]);
+      quantize_two_level_block(layout, values, importance, blocks[0]);
     } else {
       quantize_flat_blocks(layout, values, blocks);
       count = std::min<size_t>(kLanes, values.size() / layout.values);
     }
     for (size_t i = 0; i < count; ++i, out += type.block_bytes) type.pack(blocks[i], out);
     values = values.subspan(count * layout.values);
+    if (!importance.empty()) importance = importance.last(values.size());
   }
 }
 

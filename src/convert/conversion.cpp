@@ -28,7 +28,7 @@ const TensorUse* use_like(const Definition& model, std::string_view name) {
 Tensor stored_form(const Definition& model, const std::string& name, const Tensor& source, bool is_folder) {
   if (const auto found = model.uses.find(name); found != model.uses.end()) {
     const auto& [tensor, is_matrix] = found->second;
-    if (!is_folder) return is_matrix ? convert(source, tensor.type) : source;
+    if (!is_folder) return is_matrix ? reshape(tensor, source.shape) : source;
     return is_matrix ? tensor : convert(tensor, TensorType::f32);
   }
   if (!is_float(source.type)) return source;

@@ -1,6 +1,7 @@
 #include "graph/scope.h"
 
 #include "base/error.h"
+#include "loading/weighted_rounding.h"
 
 namespace inferrel {
 namespace {
@@ -153,7 +154,9 @@ Matrix Scope::matrix(const Shape& shape) const {
         name_ == (contract_->checkpoint.tensors.contains("output.weight") ? "output" : "token_embd");
     const TensorType type = contract_->quantization->type_for(
         {result.name, shape, makes_logits, layer_, layers_, integer("expert_count", 0)}, result.tensor.type);
-    result.tensor = convert(result.tensor, type);
+    const auto norm = contract_->checkpoint.tensors.find("output_norm.weight");
+    const bool follows_norm = makes_logits && norm != contract_->checkpoint.tensors.end();
+    result.tensor = follows_norm ? convert_after_norm(result.tensor, type, norm->second) : convert(result.tensor, type);
   }
   contract_->uses[result.name] = {result.tensor, true};
   return result;
