@@ -1,5 +1,6 @@
 #include <utf8proc.h>
 
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <optional>
@@ -41,6 +42,7 @@ class CharacterMap {
     units_.resize(trie_bytes / sizeof(Unit));
     std::memcpy(units_.data(), stored.data(), trie_bytes);
     replacements_ = stored.substr(trie_bytes);
+    for (char byte = ' '; byte <= '~'; ++byte) unchanged_[static_cast<uint8_t>(byte)] = !find({&byte, 1});
   }
 
   /// Follows the `tokenizers` package, which tries a short cluster whole and anything else by characters.
@@ -48,6 +50,11 @@ class CharacterMap {
     constexpr size_t kShortCluster = 5;
     std::string result;
     for (size_t offset = 0; offset < text.size();) {
+      // A run of ASCII that the map leaves alone, but for its last character, which may start a cluster.
+      const size_t run = offset;
+      while (offset + 1 < text.size() && is_unchanged(text[offset]) && is_unchanged(text[offset + 1])) ++offset;
+      result += text.substr(run, offset - run);
+
       const size_t end = cluster_end(text, offset);
       if (const auto whole = end - offset <= kShortCluster ? find(text.substr(offset, end - offset)) : std::nullopt) {
         result += *whole;
@@ -72,6 +79,8 @@ class CharacterMap {
     uint32_t value() const { return bits & 0x7FFFFFFF; }
   };
 
+  bool is_unchanged(uint8_t byte) const { return unchanged_[byte]; }
+
   Unit unit(uint32_t index) const {
     if (index >= units_.size()) fail_damaged();
     return units_[index];
@@ -95,6 +104,7 @@ class CharacterMap {
 
   std::vector<Unit> units_;
   std::string replacements_;
+  std::array<bool, 256> unchanged_{};
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 namespace inferrel::tokenizers {
 namespace {
@@ -56,6 +57,12 @@ std::string valid_utf8(std::string_view text) {
   std::string result;
   size_t copied = 0;
   for (size_t offset = 0; offset < text.size();) {
+    uint64_t eight = 0x80;
+    if (text.size() - offset >= sizeof(eight)) std::memcpy(&eight, &text[offset], sizeof(eight));
+    if ((eight & 0x8080808080808080) == 0) {  // all ASCII
+      offset += sizeof(eight);
+      continue;
+    }
     const auto [code, size] = character_at(text, offset);
     if (code == kReplacementCharacter) {
       result += text.substr(copied, offset - copied);

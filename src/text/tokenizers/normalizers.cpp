@@ -99,6 +99,21 @@ bool is_unprintable(char32_t code) {
          kind == UTF8PROC_CATEGORY_CO;
 }
 
+std::string normalize_as_bert(std::string_view text, const BertNormalization& options) {
+  std::string spaced = map_characters(text, [&](std::string& result, char32_t code) {
+    if (options.clean && is_unprintable(code)) return;
+    const bool apart = options.space_ideographs && is_ideograph(code);
+    if (apart) result += ' ';
+    append_character(result, options.clean && is_space(code) ? U' ' : code);
+    if (apart) result += ' ';
+  });
+  if (options.strip_accents) spaced = to_form(spaced, UnicodeForm::nfd);
+  return map_characters(spaced, [&](std::string& result, char32_t code) {
+    if (options.strip_accents && category(code) == UTF8PROC_CATEGORY_MN) return;
+    (options.lowercase ? append_lowercase : append_character)(result, code);
+  });
+}
+
 }  // namespace
 
 Normalizer unicode_form(UnicodeForm form) {
@@ -143,19 +158,24 @@ Normalizer replace(Pattern pattern, std::string content) {
 }
 
 Normalizer bert_normalizer(BertNormalization options) {
-  return [options](std::string_view text) {
-    std::string spaced = map_characters(text, [&](std::string& result, char32_t code) {
-      if (options.clean && is_unprintable(code)) return;
-      const bool apart = options.space_ideographs && is_ideograph(code);
-      if (apart) result += ' ';
-      append_character(result, options.clean && is_space(code) ? U' ' : code);
-      if (apart) result += ' ';
-    });
-    if (options.strip_accents) spaced = to_form(spaced, UnicodeForm::nfd);
-    return map_characters(spaced, [&](std::string& result, char32_t code) {
-      if (options.strip_accents && category(code) == UTF8PROC_CATEGORY_MN) return;
-      (options.lowercase ? append_lowercase : append_character)(result, code);
-    });
+  // Most ASCII characters become one other, whatever stands beside them. The rest are 0 here.
+  std::array<char, 256> simple{};
+  for (char byte = 1; byte <= '~'; ++byte) {
+    const std::string mapped = normalize_as_bert({&byte, 1}, options);
+    if (!mapped.empty()) simple[static_cast<uint8_t>(byte)] = mapped[0];
+  }
+  return [options, simple](std::string_view text) {
+    const auto mapped = [&](uint8_t byte) { return simple[byte]; };
+    std::string result;
+    result.reserve(text.size());
+    for (auto begin = text.begin(); begin != text.end();) {
+      const auto other = std::ranges::find(begin, text.end(), 0, mapped);
+      result.append(begin, other);
+      std::transform(begin, other, result.end() - (other - begin), mapped);
+      begin = std::find_if(other, text.end(), mapped);
+      if (other != begin) result += normalize_as_bert({other, begin}, options);
+    }
+    return result;
   };
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "text/tokenizers/characters.h"
+#include "text/tokenizers/recent_words.h"
 
 namespace inferrel::tokenizers {
 namespace {
@@ -12,12 +13,13 @@ using Range = MarkedText::Range;
 /// The state of one call to Pipeline::encode.
 class Encoding {
  public:
-  Encoding(const Pipeline& pipeline, bool parse_special, std::vector<Token>& tokens)
+  Encoding(const Pipeline& pipeline, size_t text_size, bool parse_special, std::vector<Token>& tokens)
       : pipeline_(pipeline),
         parse_special_(parse_special),
         tokens_(tokens),
+        recent_(text_size),
         sinks_(pipeline.pre_tokenizers.size() + 1) {
-    sinks_.back() = [this](Word word) { pipeline_.model(word.text, tokens_); };
+    sinks_.back() = [this](Word word) { recent_.encode(word.text, pipeline_.model, tokens_); };
     for (size_t stage = 0; stage + 1 < sinks_.size(); ++stage) {
       sinks_[stage] = [this, stage](Word word) { pipeline_.pre_tokenizers[stage](word, sinks_[stage + 1]); };
     }
@@ -78,6 +80,7 @@ class Encoding {
   const Pipeline& pipeline_;
   bool parse_special_;
   std::vector<Token>& tokens_;
+  RecentWords recent_;
   std::vector<WordSink> sinks_;  ///< The way into each pre-tokenizer, and last into the model.
 };
 
@@ -91,7 +94,7 @@ std::string Pipeline::normalize(std::string_view text) const {
 
 std::vector<Token> Pipeline::encode(std::string_view text, std::span<const Range> literal, bool parse_special) const {
   std::vector<Token> tokens;
-  Encoding(*this, parse_special, tokens).add_text(text, literal);
+  Encoding(*this, text.size(), parse_special, tokens).add_text(text, literal);
   return tokens;
 }
 

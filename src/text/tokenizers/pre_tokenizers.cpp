@@ -1,9 +1,11 @@
 #include "text/tokenizers/pre_tokenizers.h"
 
+#include <utf8proc.h>
+
+#include <array>
 #include <bitset>
 #include <utility>
 
-#include "base/error.h"
 #include "text/tokenizers/characters.h"
 
 namespace inferrel::tokenizers {
@@ -39,6 +41,15 @@ struct SpanJoiner {
   }
 };
 
+enum class BertClass : uint8_t { letter, space, punctuation };
+
+BertClass bert_class(char32_t code) {
+  if (is_space(code)) return BertClass::space;
+  const auto category = utf8proc_category(static_cast<int32_t>(code));
+  const auto last = code < 0x80 ? UTF8PROC_CATEGORY_SO : UTF8PROC_CATEGORY_PO;  // ASCII's symbols count too
+  return category >= UTF8PROC_CATEGORY_PC && category <= last ? BertClass::punctuation : BertClass::letter;
+}
+
 }  // namespace
 
 PreTokenizer split(Pattern pattern, Matches matches, bool invert) {
@@ -55,7 +66,22 @@ PreTokenizer split(Pattern pattern, Matches matches, bool invert) {
 
 PreTokenizer keep_matches(Pattern pattern) { return split(std::move(pattern), Matches::removed, true); }
 
-PreTokenizer bert_words() { return keep_matches(Pattern(str(R"([{0}]|[^\s{0}]+)", kPunctuation))); }
+// By hand, since a pattern would take longer than all of WordPiece.
+PreTokenizer bert_words() {
+  std::array<BertClass, 128> ascii;
+  for (char32_t code = 0; code < ascii.size(); ++code) ascii[code] = bert_class(code);
+  return [ascii](Word word, const WordSink& emit) {
+    size_t begin = 0;
+    for (size_t offset = 0; offset < word.text.size();) {
+      const auto [code, size] = character_at(word.text, offset);
+      const BertClass kind = code < ascii.size() ? ascii[code] : bert_class(code);
+      if (kind != BertClass::letter) emit_part(word, std::exchange(begin, offset + size), offset, emit);
+      if (kind == BertClass::punctuation) emit_part(word, offset, begin, emit);
+      offset += size;
+    }
+    emit_part(word, begin, word.text.size(), emit);
+  };
+}
 
 PreTokenizer spell_bytes() {
   return [](Word word, const WordSink& emit) {

@@ -14,6 +14,7 @@ WordModel word_piece(const Vocabulary& vocabulary, WordPieceOptions options) {
   return [&vocabulary, options = std::move(options), longest_token](std::string_view word, std::vector<Token>& tokens) {
     const auto characters = std::ranges::count_if(word, [](char byte) { return (byte & 0xC0) != 0x80; });
     if (characters > options.longest_word) return tokens.push_back(options.unknown);
+    if (const std::optional<Token> whole = vocabulary.find_text(word)) return tokens.push_back(*whole);
 
     const size_t word_start = tokens.size();
     std::string candidate;
