@@ -31,6 +31,7 @@ std::vector<AddedTokens::Match> AddedTokens::find(std::string_view text, std::sp
   std::vector<Match> matches;
   if (empty()) return matches;
   for (size_t begin = 0; begin < text.size(); ++begin) {
+    if (!indices_.may_start_with(text[begin])) continue;
     while (!literal.empty() && literal[0].end <= std::max(begin, literal[0].begin)) literal = literal.subspan(1);
     const size_t literal_begin = literal.empty() ? text.size() : literal[0].begin;
 

@@ -29,6 +29,8 @@ class Trie {
     }
   }
 
+  bool may_start_with(uint8_t byte) const { return from_root_[byte].node != kRoot; }
+
   /// Calls `visit(size, value)` for each key that `text` starts with, from the shortest on.
   void for_each_prefix(std::string_view text, const auto& visit) const {
     int32_t node = kRoot;

@@ -5,18 +5,10 @@
 #include "base/error.h"
 #include "text/tokenizers/characters.h"
 #include "text/tokenizers/models.h"
-#include "text/tokenizers/trie.h"
+#include "text/tokenizers/prefix_index.h"
 
 namespace inferrel::tokenizers {
 namespace {
-
-Trie index_tokens(const Vocabulary& vocabulary, const auto& is_wanted) {
-  Trie trie;
-  for (Token token = 0; token < vocabulary.size(); ++token) {
-    if (vocabulary.is_text(token) && is_wanted(token)) trie.set(vocabulary.spelling(token), token);
-  }
-  return trie;
-}
 
 // PLaMo's constants. Its costs are whole numbers, so that the order of a sum cannot break a tie.
 constexpr double kCostOfScore = -1e4;
@@ -31,25 +23,24 @@ struct Step {
 }  // namespace
 
 WordModel longest_match(const Vocabulary& vocabulary) {
-  return
-      [trie = index_tokens(vocabulary, [](Token) { return true; })](std::string_view word, std::vector<Token>& tokens) {
-        while (!word.empty()) {
-          size_t longest = 0;
-          Token best = 0;
-          trie.for_each_prefix(word, [&](size_t size, Token token) {
-            longest = size;
-            best = token;
-          });
-          if (longest == 0) fail("the tokenizer has no token for the byte {:?}; get the model again", word[0]);
-          tokens.push_back(best);
-          word.remove_prefix(longest);
-        }
-      };
+  return [trie = PrefixIndex(vocabulary)](std::string_view word, std::vector<Token>& tokens) {
+    while (!word.empty()) {
+      size_t longest = 0;
+      Token best = 0;
+      trie.for_each_prefix(word, [&](size_t size, Token token) {
+        longest = size;
+        best = token;
+      });
+      if (longest == 0) fail("the tokenizer has no token for the byte {:?}; get the model again", word[0]);
+      tokens.push_back(best);
+      word.remove_prefix(longest);
+    }
+  };
 }
 
 WordModel cheapest_path(const Vocabulary& vocabulary) {
   std::vector<int32_t> costs(vocabulary.size());
-  Trie index = index_tokens(vocabulary, [&](Token token) {
+  PrefixIndex index(vocabulary, [&](Token token) {
     const double cost = std::round(vocabulary.score(token) * kCostOfScore);
     if (!(std::abs(cost) < 2 * kCostOfBytes) || spelled_byte(vocabulary.spelling(token))) return false;
     costs[token] = static_cast<int32_t>(cost);

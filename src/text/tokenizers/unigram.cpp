@@ -4,7 +4,7 @@
 
 #include "text/tokenizers/characters.h"
 #include "text/tokenizers/models.h"
-#include "text/tokenizers/trie.h"
+#include "text/tokenizers/prefix_index.h"
 
 namespace inferrel::tokenizers {
 namespace {
@@ -12,13 +12,11 @@ namespace {
 class Unigram {
  public:
   Unigram(const Vocabulary& vocabulary, Fallback::Options fallback)
-      : vocabulary_(vocabulary), fallback_(vocabulary, fallback) {
+      : vocabulary_(vocabulary), fallback_(vocabulary, fallback), tokens_(vocabulary) {
     constexpr double kUnknownPenalty = 10;  // SentencePiece's
     double lowest = std::numeric_limits<double>::max();
     for (Token token = 0; token < vocabulary.size(); ++token) {
-      if (!vocabulary.is_text(token)) continue;
-      lowest = std::min(lowest, vocabulary.score(token));
-      tokens_.set(vocabulary.spelling(token), token);
+      if (vocabulary.is_text(token)) lowest = std::min(lowest, vocabulary.score(token));
     }
     unknown_score_ = lowest - kUnknownPenalty;
   }
@@ -26,6 +24,7 @@ class Unigram {
   void operator()(std::string_view word, std::vector<Token>& tokens) const {
     const std::vector<Step> best = best_steps(word);
     std::vector<size_t> ends;
+    ends.reserve(word.size());
     for (size_t end = word.size(); end > 0; end -= best[end].size) ends.push_back(end);
 
     const size_t word_start = tokens.size();
@@ -70,7 +69,7 @@ class Unigram {
   const Vocabulary& vocabulary_;
   Fallback fallback_;
   double unknown_score_;
-  Trie tokens_;
+  PrefixIndex tokens_;
 };
 
 }  // namespace
