@@ -209,3 +209,13 @@ def test_an_unfinished_conversion_leaves_the_old_file_and_nothing_else(folder, t
     assert output.read_text() == "old"
     if on_limit == signal.SIG_IGN or sys.platform == "linux":
         assert list(output.parent.iterdir()) == [output]
+
+
+def test_the_head_is_rounded_with_care_where_the_gain_of_its_norm_is_large(tmp_path):
+    source = llama(width=256, layers=1)
+    source.tensors["model.norm.weight"][:] = 1
+    source.tensors["model.norm.weight"][::50] = 20
+    model = converted(source.write(tmp_path / "tiny"), tmp_path / "out.gguf", "-q", "Q4_K_M")
+    [head] = [tensor for tensor in gguf.GGUFReader(model).tensors if tensor.name == "output.weight"]
+    errors = np.square(gguf.quants.dequantize(head.data, head.tensor_type) - source.tensors["lm_head.weight"]).mean(0)
+    assert errors[::50].mean() < 0.25 * np.median(errors)

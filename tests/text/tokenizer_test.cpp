@@ -130,6 +130,11 @@ TEST(Tokenizer, PiecesAreTheBytesThatATokenAdds) {
   EXPECT_EQ(tokenizer.decode(tokenizer.encode(" Hi ñ語🦉")), " Hi ñ語🦉");
 }
 
+TEST(Tokenizer, TheTurnMarkersOfPhi3TakeTheSpaceAfterThem) {
+  const Tokenizer tokenizer = sentencepiece().add(control, {"<|user|>", "<|placeholder1|>"}).open();
+  EXPECT_THAT(split(tokenizer, {"<|user|>\nHi"}), ElementsAre("<s>", "<|user|>", "▁Hi"));
+}
+
 TEST(Tokenizer, EndTokensIncludeThoseThatEndATurnByConvention) {
   Gguf file = byte_level().add(control, {"<a>", "<b>", "<c>", "<|im_start|>", "<|end|>"});
   file.add(normal, {"<|im_end|>"}).add(user_defined, {"</s>"});
@@ -194,6 +199,7 @@ TEST(Tokenizer, LongRunsPassEverySplitRule) {
 TEST(Tokenizer, LongRunsPassSentencePiece) {
   expect_long_runs_pass(sentencepiece());
   expect_long_runs_pass(sentencepiece("t5"));
+  expect_long_runs_pass(sentencepiece("plamo2"));
 }
 
 TEST(Tokenizer, NamesWhatIsWrongWithAGgufFile) {
@@ -261,6 +267,21 @@ TEST_F(TokenizerFolder, NamesWhatItDoesNotSupport) {
   EXPECT_THAT(opening(R"("model":{"type":"BPE","end_of_word_suffix":"</w>"})"), fails_with("end_of_word_suffix"));
   EXPECT_THAT(opening(R"("post_processor":{"type":"Other"})"), fails_with("post-processor \"Other\""));
   EXPECT_THAT(opening(R"("decoder":{"type":"CTC"})"), fails_with("decoder \"CTC\""));
+}
+
+TEST_F(TokenizerFolder, RefusesAnOlderFileThatItCannotBeSureOf) {
+  const auto reading = [&] { Tokenizer{checkpoint}; };
+  write("vocab.txt", "[UNK]\na\n");
+  write("tokenizer_config.json", R"({"tokenizer_class":"BertJapaneseTokenizer"})");
+  EXPECT_THAT(reading, fails_with("bertjapanese", "vocab.txt", "not known"));
+  write("tokenizer_config.json", "{}");
+  // Another format under the same name, a field longer than the file, and a file cut between two fields.
+  for (const char* bytes : {"IQ== 0\nIg== 1\n", "\n\x7F\n", "\n\3\n\1a\n\3\n\1b\n\3\n\1c"}) {
+    write("tokenizer.model", bytes);
+    EXPECT_THAT(reading, fails_with("not a SentencePiece model"));
+  }
+  write("rwkv_vocab_v20230424.txt", "1 '\\xZ' 1\n");
+  EXPECT_THAT(reading, fails_with("malformed escape"));
 }
 
 TEST_F(TokenizerFolder, NamesWhatIsDamaged) {
