@@ -18,7 +18,7 @@ Table attended(const Attention& a, const Table& queries, const Table& memory) {
   Table result(queries.size(), Row(a.heads * a.value_width));
   const int64_t reach = std::ssize(a.distance_bias) / a.heads / 2;
   for (int64_t row = 0; row < std::ssize(queries); ++row) {
-    const int64_t first = a.window ? std::max<int64_t>(0, row - a.window + 1) : 0;
+    const int64_t first = a.window ? std::max<int64_t>(0, row - a.window + 1) : a.chunk ? row - row % a.chunk : 0;
     const int64_t end = std::min(std::ssize(memory), a.causal ? row + 1 : a.window ? row + a.window : INT64_MAX);
     for (int64_t head = 0; head < a.heads; ++head) {
       const int64_t kv_head = head / (a.heads / a.kv_heads);
@@ -33,6 +33,7 @@ Table attended(const Attention& a, const Table& queries, const Table& memory) {
         if (!a.slopes.empty()) score -= a.slopes[head] * static_cast<double>(std::abs(other - row));
         scores.push_back(score + (a.distance_bias.empty() ? 0 : a.distance_bias[place]));
       }
+      if (!a.sinks.empty()) scores.push_back(a.sinks[head]);
       const Row shares = softmax(scores);
       double* out = &result[row][head * a.value_width];
       for (int64_t other = first; other < end; ++other) {
@@ -45,6 +46,11 @@ Table attended(const Attention& a, const Table& queries, const Table& memory) {
   return result;
 }
 
+int history(Value x, const Attention& a) {
+  return x.builder->state(
+      {"kv", StateSpec::history, a.kv_heads, a.key_width, a.value_width, std::max(a.window, a.chunk)});
+}
+
 /// Causal attention keeps a state, and the other kind does not. The graph scales keys and values up by `boost` and
 /// undoes that afterwards.
 Case self_attention(const Attention& a, std::vector<int64_t> lengths, double boost = 1) {
@@ -54,9 +60,7 @@ Case self_attention(const Attention& a, std::vector<int64_t> lengths, double boo
   const auto graph = [=](Value x) {
     Attention options = a;
     options.scale /= static_cast<float>(boost);
-    if (a.causal) {
-      options.state = x.builder->state({"kv", StateSpec::history, a.kv_heads, a.key_width, a.value_width, a.window});
-    }
+    if (a.causal) options.state = history(x, a);
     return attend(options, slice(x, 0, keys), slice(x, keys, values - keys) * boost,
                   slice(x, values, width - values) * boost) *
            (1 / boost);
@@ -94,6 +98,42 @@ TEST(Attention, KeepsToItsWindow) {
       a.causal = causal;
       check(self_attention(a, {7, 230}));
     }
+  }
+}
+
+TEST(Attention, KeepsToItsChunk) {
+  for (const int64_t chunk : {1, 5, 64, 100}) {
+    SCOPED_TRACE(str("chunk {}", chunk));
+    Attention a = heads(2, 1, 8, 8);
+    a.chunk = chunk;
+    check(self_attention(a, {7, 230}));
+  }
+}
+
+TEST(Attention, LosesAShareToEachHeadsSink) {
+  for (const int64_t window : {0, 5}) {
+    Attention a = heads(6, 2, 8, 12);
+    a.window = window;
+    a.sinks = {-200, -1, 0, 2, 5, 200};
+    check(self_attention(a, {6, 140}));
+  }
+}
+
+TEST(Attention, ReadsTheStateOfAnEarlierLayer) {
+  for (const int64_t window : {0, 70}) {
+    Attention a = heads(4, 2, 12, 12);
+    a.window = window;
+    const Case first = self_attention(a, {7, 1, 150});
+    Case test = first;
+    test.graph = [&](Value x) {
+      Attention second = a;
+      second.state = history(x, a);
+      return attend(second, first.graph(x));
+    };
+    test.reference = [&](const Table& x) {
+      return attended(a, first.reference(x), columns(x, query_columns(a), key_columns(a) + value_columns(a)));
+    };
+    check(test);
   }
 }
 

@@ -201,18 +201,57 @@ Row softmax(Row scores) {
   return scores;
 }
 
-Row routed(const op::Route& options, const Row& logits) {
-  Row shares = softmax(logits);
-  Row result(2 * options.count);
-  double total = 0;
-  for (int64_t choice = 0; choice < options.count; ++choice) {
-    const auto best = std::max_element(shares.begin(), shares.end());
-    result[choice] = static_cast<double>(best - shares.begin());
-    total += result[options.count + choice] = *best;
-    *best = -1;
+namespace {
+
+/// The places of the `count` largest values, best first.
+std::vector<int64_t> best_places(Row values, int64_t count) {
+  std::vector<int64_t> places;
+  while (std::ssize(places) < count) {
+    places.push_back(std::max_element(values.begin(), values.end()) - values.begin());
+    values[places.back()] = -HUGE_VAL;
   }
-  for (int64_t choice = 0; options.renormalize && choice < options.count; ++choice)
-    result[options.count + choice] /= total;
+  return places;
+}
+
+Row within_best_groups(const op::Route& options, const Row& ranks) {
+  const int64_t members = std::ssize(ranks) / options.groups;
+  Row strengths(options.groups);
+  for (int64_t group = 0; group < options.groups; ++group) {
+    const Row own = columns(ranks, group * members, members);
+    for (const int64_t place : best_places(own, options.group_members)) strengths[group] += own[place];
+  }
+  Row kept(ranks.size(), -HUGE_VAL);
+  for (const int64_t group : best_places(strengths, options.groups_used))
+    std::copy_n(&ranks[group * members], members, &kept[group * members]);
+  return kept;
+}
+
+/// Takes the pick out of `left`, and gives its softmax among the logits there that come close to it.
+double sparse_share(Row& left, int64_t pick, double margin) {
+  Row close = left;
+  for (double& logit : close) {
+    if (left[pick] - logit > margin * std::max(std::abs(logit), left[pick])) logit = -HUGE_VAL;
+  }
+  left[pick] = -HUGE_VAL;
+  return softmax(close)[pick];
+}
+
+}  // namespace
+
+Row routed(const op::Route& options, const Row& logits) {
+  Row scores = softmax(logits);
+  for (size_t i = 0; options.scoring == op::Route::sigmoid && i < logits.size(); ++i)
+    scores[i] = activated(Activation::sigmoid, logits[i]);
+  const bool sparse = options.scoring == op::Route::sparse_mixer;
+  Row ranks = sparse ? logits : scores;
+  for (size_t i = 0; i < options.selection_bias.size(); ++i) ranks[i] += options.selection_bias[i];
+  const std::vector<int64_t> picks = best_places(within_best_groups(options, ranks), options.count);
+
+  Row weights;
+  for (const int64_t pick : picks) weights.push_back(sparse ? sparse_share(ranks, pick, options.margin) : scores[pick]);
+  const double total = options.renormalize ? std::accumulate(weights.begin(), weights.end(), 0.0) : 1;
+  Row result(picks.begin(), picks.end());
+  for (const double weight : weights) result.push_back(weight / total * options.scale);
   return result;
 }
 

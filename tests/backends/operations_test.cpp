@@ -189,6 +189,39 @@ TEST(Operations, Route) {
   }
 }
 
+TEST(Operations, RouteByEveryRule) {
+  using op::Route;
+  const Floats bias = Random().floats(24, 1);
+  const std::vector<Route> rules{
+      {.count = 3, .renormalize = false, .scale = 2.5},
+      {.count = 3, .renormalize = false, .scoring = Route::sigmoid},
+      {.count = 5, .renormalize = true, .scoring = Route::sigmoid, .scale = 1.5, .selection_bias = bias},
+      {.count = 4, .renormalize = false, .groups = 6, .groups_used = 2},
+      {5, true, Route::sigmoid, 2.5, bias, 8, 2, 2},
+      {.count = 2, .renormalize = false, .scoring = Route::sparse_mixer, .margin = 0.02F},
+      {.count = 3, .renormalize = false, .scoring = Route::sparse_mixer, .margin = 1.2F}};
+  for (const Route& options : rules) {
+    SCOPED_TRACE(str("rule {}", &options - rules.data()));
+    check({24, [&](Value x) { return route(x, options); }, each_row([&](const Row& x) { return routed(options, x); })});
+  }
+}
+
+TEST(Operations, SpreadRowsOverTheirChoices) {
+  const op::Route options{3, false};
+  // Squares show whether each choice has its own weight.
+  const auto graph = [&](Value x) {
+    const Value routing = route(slice(x, 0, 7), options);
+    const Value choices = spread(x, routing);
+    return mix(choices * choices, routing);
+  };
+  check({37, graph, each_row([&](Row x) {
+           double cubes = 0;
+           for (const double weight : columns(routed(options, columns(x, 0, 7)), 3, 3)) cubes += std::pow(weight, 3);
+           for (double& value : x) value *= value * cubes;
+           return x;
+         })});
+}
+
 TEST(Operations, CountPositions) {
   const auto reference = [](Table x) {
     for (size_t row = 0; row < x.size(); ++row) x[row] = {static_cast<double>(row)};

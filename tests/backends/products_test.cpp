@@ -276,6 +276,21 @@ TEST_P(Products, MergeWithSiblingsOfOtherTypes) {
   check_both_precisions(test);
 }
 
+TEST_P(Products, GiveEachGroupOfColumnsItsOwnMatrix) {
+  const int64_t width = whole_blocks(20);
+  const Weights stack = weights({3, 21, width});
+  Case test = plain(stack);
+  test.width = 3 * width;
+  test.reference = each_row([&](const Row& x) {
+    Row result;
+    for (int64_t group = 0; group < 3; ++group)
+      std::ranges::copy(stack.times(columns(x, group * width, width), group), std::back_inserter(result));
+    return result;
+  });
+  if (GetParam() == TensorType::f32) test.lengths = {3, 1, 300};
+  check_both_precisions(test);
+}
+
 TEST_P(Products, GoThroughExperts) {
   const int64_t width = whole_blocks(40);
   const Weights gate = weights({5, 11, width});

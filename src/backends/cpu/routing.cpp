@@ -51,7 +51,8 @@ void exclude_weak_groups(const op::Route& route, std::span<float> ranks, std::sp
 float share_among_close(const op::Route& route, float picked, std::span<const float> rest) {
   float total = 1;
   for (const float logit : rest) {
-    if ((picked - logit) / std::max(std::abs(logit), picked) <= route.margin) total += std::exp(logit - picked);
+    const bool is_far = (picked - logit) / std::max(std::abs(logit), picked) > route.margin;  // NaN is not
+    if (!is_far) total += std::exp(logit - picked);
   }
   return 1 / total;
 }
