@@ -18,7 +18,7 @@ class CodeShell : public StarCoder2 {
   }
 
   Value logits(const Scope& model, Value x) const override {
-    return product(layer_norm(model["output_norm"], x), {vocabulary_table(model, "output", "token_embd")});
+    return product(final_norm(model, x), {vocabulary_table(model, "output", "token_embd")});
   }
 
   void map_folder(FolderView& folder) const override {

@@ -11,7 +11,7 @@ class Olmo : public Decoder {
     return x + gated_mlp(layer, bare_layer_norm(layer, x), Activation::silu);
   }
 
-  Value logits(const Scope& model, Value x) const override { return output_head(model, bare_layer_norm(model, x)); }
+  Value final_norm(const Scope& model, Value x) const override { return bare_layer_norm(model, x); }
 
   void map_folder(FolderView& folder) const override {
     folder.assume({{"tie_word_embeddings", false}});

@@ -22,7 +22,7 @@ class PhiMoe : public Decoder {
     return x + mix(expert_mlp(layer, normed, routing), routing);
   }
 
-  Value logits(const Scope& model, Value x) const override { return output_head(model, norm(model["output_norm"], x)); }
+  Value final_norm(const Scope& model, Value x) const override { return norm(model["output_norm"], x); }
 
   void map_folder(FolderView& folder) const override {
     folder.assume({{"tie_word_embeddings", false}, {"rope_theta", 1e6}});

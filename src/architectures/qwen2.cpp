@@ -35,8 +35,7 @@ void Qwen2::map_folder(FolderView& folder) const {
 }
 
 REGISTER_ARCHITECTURE(Qwen2, {.name = "qwen2",
-                              .hf = {"Qwen2ForCausalLM", "Qwen2Model", "KORMoForCausalLM",
-                                     "Qwen2AudioForConditionalGeneration", "AudioFlamingo3ForConditionalGeneration",
-                                     "DotsOCRForCausalLM"}});
+                              .hf = {"Qwen2ForCausalLM", "KORMoForCausalLM", "Qwen2AudioForConditionalGeneration",
+                                     "AudioFlamingo3ForConditionalGeneration", "DotsOCRForCausalLM"}});
 
 }  // namespace inferrel

@@ -1,6 +1,7 @@
 // Qwen3: Llama with an RMS norm on each head's queries and keys.
 
 #include "architectures/qwen2.h"
+#include "architectures/qwen3-reranker.h"
 
 namespace inferrel {
 namespace {
@@ -14,7 +15,7 @@ class Qwen3 : public Decoder {
   void map_folder(FolderView& folder) const override {
     folder.assume({{"tie_word_embeddings", false}, {"head_dim", 128}});
     map_qwen_window(folder);
-    map_standard(folder);
+    map_with_reranker(folder);
   }
 };
 

@@ -54,9 +54,19 @@ struct RunArguments {
   ContextArguments context;
 };
 
-struct EmbedArguments {
+/// Inputs from files, then texts given directly; or else the lines of standard input.
+struct InputArguments {
   std::vector<std::string> files;
   std::vector<std::string> texts;
+};
+
+struct RerankArguments : InputArguments {
+  std::string query;
+  std::optional<size_t> top_n;
+};
+
+struct EmbedArguments : InputArguments {
+  std::optional<std::string> prompt_name;
   std::string pooling;
   std::optional<bool> normalize;
   std::string output;
@@ -104,6 +114,8 @@ struct InspectArguments {
 void run(const CommonArguments& common, const RunArguments& arguments);
 void embed(const CommonArguments& common, const EmbedArguments& arguments);
 void synthesize(const CommonArguments& common, const SynthesizeArguments& arguments);
+void rerank(const CommonArguments& common, const RerankArguments& arguments);
+void classify(const CommonArguments& common, const InputArguments& arguments);
 void logits(const CommonArguments& common, const LogitsArguments& arguments);
 void perplexity(const CommonArguments& common, const PerplexityArguments& arguments);
 void bench(const CommonArguments& common, const BenchArguments& arguments);

@@ -1,3 +1,5 @@
+// The commands that take many texts or recordings, and give a line for each.
+
 #include <fmt/ranges.h>
 
 #include <sstream>
@@ -7,7 +9,7 @@
 #include "cli/npy_writer.h"
 #include "cli/open_model.h"
 #include "cli/report.h"
-#include "engine/embedder.h"
+#include "engine/scoring.h"
 
 namespace inferrel::cli {
 namespace {
@@ -19,7 +21,7 @@ std::optional<Pooling> parse_pooling(const std::string& name) {
 }
 
 /// The files' texts, then those given directly; or else every line of standard input, so that row n is line n.
-std::vector<std::string> gather_texts(const EmbedArguments& arguments) {
+std::vector<std::string> gather_texts(const InputArguments& arguments, std::string_view verb) {
   std::vector<std::string> texts;
   texts.reserve(arguments.files.size());
   for (const std::string& file : arguments.files) texts.push_back(read_document(file));
@@ -29,8 +31,26 @@ std::vector<std::string> gather_texts(const EmbedArguments& arguments) {
     for (std::string line; std::getline(lines, line);)
       texts.push_back(line.substr(0, line.size() - line.ends_with('\r')));
   }
-  if (texts.empty()) fail("there is nothing to embed; give files, --text, or lines through a pipe");
+  if (texts.empty()) fail("there is nothing to {}; give files, --text, or lines through a pipe", verb);
   return texts;
+}
+
+/// The fields that say which input a line is about.
+Record source_of(const InputArguments& arguments, size_t index) {
+  Record record{{"index", static_cast<int64_t>(index)}};
+  if (index < arguments.files.size()) record.emplace_back("file", arguments.files[index]);
+  return record;
+}
+
+Record with_score(Record record, const Score& score) {
+  record.insert(record.end(), {{"score", double{score.score}}, {"logit", double{score.logit}}});
+  return record;
+}
+
+Embedder open_scorer(const CommonArguments& common, bool Capabilities::* capability) {
+  Definition definition = open_definition(common);
+  require(definition, capability);
+  return Embedder(load_model(common, std::move(definition)));
 }
 
 /// JSON Lines on standard output, or a NumPy file.
@@ -85,13 +105,29 @@ void embed(const CommonArguments& common, const EmbedArguments& arguments) {
       embedder.embed_audio({&samples, 1}, [&](size_t /*only*/, const Rows& vectors) { results.add(index, vectors); });
     }
   } else {
-    std::vector<std::vector<Token>> texts;
-    for (const std::string& text : gather_texts(arguments)) {
-      texts.push_back(model->tokenizer().encode(text, {.parse_special = false}));
-    }
-    embedder.embed_tokens(texts, [&](size_t index, const Rows& vectors) { results.add(index, vectors); });
+    embedder.embed_texts(
+        gather_texts(arguments, "embed"), [&](size_t index, const Rows& vectors) { results.add(index, vectors); },
+        arguments.prompt_name);
   }
   results.finish();
+}
+
+void rerank(const CommonArguments& common, const RerankArguments& arguments) {
+  Embedder embedder = open_scorer(common, &Capabilities::rerank);
+  std::vector<Score> scores = rerank(embedder, arguments.query, gather_texts(arguments, "rerank"));
+  scores.resize(std::min(scores.size(), arguments.top_n.value_or(scores.size())));
+  for (const Score& score : scores) print(to_json(with_score(source_of(arguments, score.index), score)) + "\n");
+}
+
+void classify(const CommonArguments& common, const InputArguments& arguments) {
+  Embedder embedder = open_scorer(common, &Capabilities::classify);
+  for (size_t index = 0; const std::vector<Score>& scores : classify(embedder, gather_texts(arguments, "classify"))) {
+    std::map<std::string, std::vector<Record>> tables;
+    for (const Score& score : scores) {
+      tables["labels"].push_back(with_score({{"label", label_name(embedder.model(), score.index)}}, score));
+    }
+    print(to_json(source_of(arguments, index++), tables) + "\n");
+  }
 }
 
 }  // namespace inferrel::cli

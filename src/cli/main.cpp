@@ -109,6 +109,10 @@ void add_embed(CLI::App& app, CommonArguments& common, EmbedArguments& arguments
   CLI::App& command = add_model_command(app, "embed", "Turn texts or recordings into vectors", common);
   command.add_option("files", arguments.files, "A vector for each file (default: for each line of standard input)");
   command.add_option("-p,--text", arguments.texts, "Texts to embed");
+  // The parser would take an empty name for an absent one.
+  command.add_option_function<std::string>(
+      "--prompt-name", [&](const std::string& name) { arguments.prompt_name = name; },
+      "Which of the model's prompts goes before each text");
   command
       .add_option("--pooling", arguments.pooling,
                   "In place of the model's own; none gives a vector for each token or frame")
@@ -126,6 +130,20 @@ void add_synthesize(CLI::App& app, CommonArguments& common, SynthesizeArguments&
   command.add_option("-f,--file", arguments.codes.file, "The codes, from a file")->excludes(direct);
   command.add_option("-o,--output", arguments.output, "The WAV file to write")->required();
   command.callback([&] { synthesize(common, arguments); });
+}
+
+void add_scoring(CLI::App& app, CommonArguments& common, RerankArguments& arguments) {
+  CLI::App& ranker = add_model_command(app, "rerank", "Order documents by how well they answer a query", common);
+  ranker.add_option("--query", arguments.query, "What the documents should answer")->required();
+  ranker.add_option("--top-n", arguments.top_n, "Print only this many of the best")->check(kPositive);
+  ranker.callback([&] { rerank(common, arguments); });
+
+  CLI::App& classifier = add_model_command(app, "classify", "Score texts for each of a model's labels", common);
+  classifier.callback([&] { classify(common, arguments); });
+  for (CLI::App* command : {&ranker, &classifier}) {
+    command->add_option("files", arguments.files, "A text in each file (default: on each line of standard input)");
+    command->add_option("-p,--text", arguments.texts, "Texts to score");
+  }
 }
 
 void add_logits(CLI::App& app, CommonArguments& common, LogitsArguments& arguments) {
@@ -230,6 +248,7 @@ int parse_and_run(int argc, char** argv) {
   RunArguments run;
   EmbedArguments embed;
   SynthesizeArguments synthesize;
+  RerankArguments scoring;
   LogitsArguments logits;
   PerplexityArguments perplexity;
   BenchArguments bench;
@@ -240,6 +259,7 @@ int parse_and_run(int argc, char** argv) {
   add_run(app, common, run);
   add_embed(app, common, embed);
   add_synthesize(app, common, synthesize);
+  add_scoring(app, common, scoring);
   add_logits(app, common, logits);
   add_perplexity(app, common, perplexity);
   add_bench(app, common, bench);

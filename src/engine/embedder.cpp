@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "text/tokenizers/characters.h"
+#include "text/tokenizers/normalizers.h"
 
 namespace inferrel {
 namespace {
@@ -16,11 +18,31 @@ bool fills_windows(const Graph& graph, int64_t length) {
   return length > 0;
 }
 
+std::string find_prompt(const Metadata& settings, const std::optional<std::string>& wanted) {
+  constexpr std::string_view kPrompts = "inferrel.prompts.";
+  const std::string name = wanted.value_or(settings.string("inferrel.default_prompt", ""));
+  if (name.empty()) return {};
+  if (const std::string key = str("{}{}", kPrompts, name); settings.contains(key)) return settings.string(key);
+  Metadata::Strings names;
+  for (const auto& [key, value] : settings.entries()) {
+    if (key.starts_with(kPrompts)) names.push_back(key.substr(kPrompts.size()));
+  }
+  fail("the model has no prompt named \"{}\"; {}", name,
+       names.empty() ? "it has none, so put the prompt in the text"
+                     : "choose from " + to_string(Metadata::Value(names)));
+}
+
+/// How many of a text's first tokens are the prompt's, or come before it.
+int64_t prompt_length(const Tokenizer& tokenizer, const std::string& prompt) {
+  const std::vector<Token> own = tokenizer.encode(prompt, {.add_special = false});
+  const std::vector<Token> framed = tokenizer.encode(prompt);
+  return own.empty() ? 0 : std::ranges::search(framed, own).end() - framed.begin();
+}
+
 }  // namespace
 
 template <class Element>
-void Embedder::embed(Entry entry, std::span<const std::vector<Element>> inputs, int64_t batch_size,
-                     const Receiver& receiver) {
+void Embedder::run(Entry entry, std::span<const Input<Element>> inputs, int64_t batch_size, const Receiver& receiver) {
   const Graph& graph = model_->network().graphs.at(entry);
   std::unique_ptr<Executor>& executor = executors_[entry];
   if (!executor) executor = model_->program().executor(entry);
@@ -29,9 +51,12 @@ void Embedder::embed(Entry entry, std::span<const std::vector<Element>> inputs, 
   for (size_t next = 0; next < inputs.size(); segments.clear(), joined.clear()) {
     size_t index = next;
     do {
-      segments.push_back({std::ssize(inputs[next])});
-      joined.insert(joined.end(), inputs[next].begin(), inputs[next].end());
-    } while (++next < inputs.size() && std::ssize(joined) + std::ssize(inputs[next]) <= batch_size);
+      const auto& [elements, second_text, unpooled] = inputs[next];
+      const int64_t count = std::ssize(elements);
+      segments.push_back(
+          {.count = count, .outputs = std::max<int64_t>(1, count - unpooled), .second_text = second_text});
+      joined.insert(joined.end(), elements.begin(), elements.end());
+    } while (++next < inputs.size() && std::ssize(joined) + std::ssize(inputs[next].elements) <= batch_size);
 
     Batch batch{segments};
     if constexpr (std::is_same_v<Element, Token>) {
@@ -44,7 +69,7 @@ void Embedder::embed(Entry entry, std::span<const std::vector<Element>> inputs, 
       rows.count = graph.rows(graph.nodes[graph.output].axis, segment.count, 0);
       for (int64_t row = 0; row < rows.count; ++row) {
         if (std::ranges::all_of(rows[row], [](float value) { return std::isfinite(value); })) continue;
-        fail("the model's vector for input {} is not finite; its weights may be damaged", index + 1);
+        fail("the model's result for input {} is not finite; its weights may be damaged", index + 1);
       }
       receiver(index++, rows);
       rows.data = rows.row(rows.count);
@@ -52,29 +77,69 @@ void Embedder::embed(Entry entry, std::span<const std::vector<Element>> inputs, 
   }
 }
 
-void Embedder::embed_tokens(std::span<const std::vector<Token>> texts, const Receiver& receiver) {
+void Embedder::run_tokens(Entry entry, std::span<const Input<Token>> inputs, const Receiver& receiver) {
   constexpr int64_t kBatchTokens = 512;
-  require(model_->definition(), &Capabilities::embed_text);
-  for (size_t index = 0; index < texts.size(); ++index) {
-    model_->check_tokens(texts[index]);
-    if (texts[index].empty()) fail("input {} has no tokens; give some text", index + 1);
-    if (std::ssize(texts[index]) > model_->context_length()) {
-      fail("input {} has {} tokens, but the model's context holds {}; split it", index + 1, texts[index].size(),
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const std::span<const Token> tokens = inputs[index].elements;
+    model_->check_tokens(tokens);
+    if (tokens.empty()) fail("input {} has no tokens; give some text", index + 1);
+    if (std::ssize(tokens) > model_->context_length()) {
+      fail("input {} has {} tokens, but the model's context holds {}; split it", index + 1, tokens.size(),
            model_->context_length());
     }
   }
-  embed(Entry::text, texts, kBatchTokens, receiver);
+  run(entry, inputs, kBatchTokens, receiver);
+}
+
+void Embedder::embed_texts(std::span<const std::string> texts, const Receiver& receiver,
+                           const std::optional<std::string>& prompt_name) {
+  require(model_->definition(), &Capabilities::embed_text);
+  const Metadata& settings = model_->definition().checkpoint.metadata;
+  const bool lowercase = settings.flag("inferrel.lowercase", false);
+  const auto cased = [&](const std::string& text) {
+    return lowercase ? tokenizers::lowercase()(tokenizers::valid_utf8(text)) : text;
+  };
+  const std::string prompt = cased(find_prompt(settings, prompt_name));
+  const Tokenizer& tokenizer = model_->tokenizer();
+  const int64_t unpooled = prompt_length(tokenizer, prompt);
+  // The prompt may hold special tokens, and the texts may not.
+  const bool has_special = tokenizer.encode(prompt) != tokenizer.encode(prompt, {.parse_special = false});
+  std::vector<std::vector<Token>> tokens(texts.size());
+  std::vector<Input<Token>> inputs;
+  for (size_t index = 0; index < texts.size(); ++index) {
+    MarkedText text{prompt + cased(texts[index])};
+    if (has_special) text.literal = {{prompt.size(), text.text.size()}};
+    tokens[index] = tokenizer.encode(text, {.parse_special = has_special});
+    inputs.push_back({.elements = tokens[index], .unpooled = unpooled});
+  }
+  run_tokens(Entry::text, inputs, receiver);
+}
+
+void Embedder::embed_tokens(std::span<const std::vector<Token>> texts, const Receiver& receiver) {
+  require(model_->definition(), &Capabilities::embed_text);
+  std::vector<Input<Token>> inputs;
+  for (const std::vector<Token>& tokens : texts) inputs.push_back({tokens});
+  run_tokens(Entry::text, inputs, receiver);
+}
+
+void Embedder::score(std::span<const TokenPair> inputs, const Receiver& receiver) {
+  require(model_->definition(), &Capabilities::classify);
+  std::vector<Input<Token>> pairs;
+  for (const TokenPair& pair : inputs) pairs.push_back({pair.tokens, pair.second_type});
+  run_tokens(Entry::score, pairs, receiver);
 }
 
 void Embedder::embed_audio(std::span<const std::vector<float>> recordings, const Receiver& receiver) {
   constexpr int64_t kBatchSeconds = 10;
   require(model_->definition(), &Capabilities::embed_audio);
+  std::vector<Input<float>> inputs;
   for (const std::vector<float>& samples : recordings) {
+    inputs.push_back({samples});
     if (!fills_windows(model_->network().graphs.at(Entry::audio), std::ssize(samples))) {
       fail("{} samples are too few for one frame; give a longer recording", samples.size());
     }
   }
-  embed(Entry::audio, recordings, kBatchSeconds * model_->sample_rate(), receiver);
+  run<float>(Entry::audio, inputs, kBatchSeconds * model_->sample_rate(), receiver);
 }
 
 void make_unit_length(std::span<float> vector) {

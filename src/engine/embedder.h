@@ -14,13 +14,28 @@ class Embedder {
 
   explicit Embedder(std::shared_ptr<const Model> model) : model_(std::move(model)) {}
 
+  const Model& model() const { return *model_; }
+
+  /// Puts the model's prompt of that name, or else its default prompt, before each text. "" asks for none.
+  void embed_texts(std::span<const std::string> texts, const Receiver& receiver,
+                   const std::optional<std::string>& prompt_name = {});
   void embed_tokens(std::span<const std::vector<Token>> texts, const Receiver& receiver);
   /// Samples at the model's rate.
   void embed_audio(std::span<const std::vector<float>> recordings, const Receiver& receiver);
+  /// Each result is a row of logits, one for each label. scoring.h makes scores of them.
+  void score(std::span<const TokenPair> inputs, const Receiver& receiver);
 
  private:
   template <class Element>
-  void embed(Entry entry, std::span<const std::vector<Element>> inputs, int64_t batch_size, const Receiver& receiver);
+  struct Input {
+    std::span<const Element> elements;
+    int64_t second_text = 0;
+    int64_t unpooled = 0;  ///< Leading elements that a model may leave out of its mean.
+  };
+
+  void run_tokens(Entry entry, std::span<const Input<Token>> inputs, const Receiver& receiver);
+  template <class Element>
+  void run(Entry entry, std::span<const Input<Element>> inputs, int64_t batch_size, const Receiver& receiver);
 
   std::shared_ptr<const Model> model_;
   std::map<Entry, std::unique_ptr<Executor>> executors_;

@@ -67,8 +67,13 @@ void require(const Definition& model, bool Capabilities::* capability) {
   if (model.capabilities.*capability) return;
   Capabilities wanted;
   wanted.*capability = true;
-  fail("this {} model lacks the capability {} (it has {}); `inferrel architectures` shows which have it",
-       model.architecture, wanted.names()[0], fmt::join(model.capabilities.names(), ", "));
+  const char* advice = wanted.rerank     ? "use a reranker, whose scoring head gives one score"
+                       : wanted.classify ? "use a model with a scoring head"
+                       : wanted.embed_text && !model.capabilities.embed_audio
+                           ? "use an embedding model, or choose a pooling with --pooling"
+                           : "`inferrel architectures` shows which have it";
+  fail("this {} model lacks the capability {} (it has {}); {}", model.architecture, wanted.names()[0],
+       fmt::join(model.capabilities.names(), ", "), advice);
 }
 
 }  // namespace inferrel

@@ -54,7 +54,6 @@ int choices_axis(Value routing) {
 }
 
 int recurrent_state(Value x, const std::string& name, int64_t heads, int64_t rows, int64_t columns) {
-  check(x.builder->entry() == Entry::decode, "only a generating model can have a recurrent state");
   return x.builder->state({name, StateSpec::recurrent, heads, rows, columns});
 }
 
@@ -87,6 +86,9 @@ Value GraphBuilder::add(Operation operation, std::vector<int> inputs, int axis, 
 }
 
 int GraphBuilder::state(const StateSpec& spec) {
+  if (entry_ != Entry::decode && entry_ != Entry::encode) {
+    fail("{} keeps a state, so this model can only generate; embed or score with another", spec.name);
+  }
   std::vector<StateSpec>& states = network_.states;
   const auto number = static_cast<int>(std::ranges::find(states, spec.name, &StateSpec::name) - states.begin());
   if (number == std::ssize(states)) states.push_back(spec);

@@ -124,7 +124,8 @@ const Tensor& Scope::find(std::string_view leaf) const {
 
 int64_t Scope::first_extent() const {
   const Tensor& weight = find("weight");
-  if (weight.shape.size() < 2 || weight.shape[0] < 1 || weight.shape[0] > kLargestSize) {
+  if (weight.shape.size() == 1) return 1;  // GGUF writers drop a leading extent of 1
+  if (weight.shape.empty() || weight.shape[0] < 1 || weight.shape[0] > kLargestSize) {
     fail("tensor {} has shape {}, which is no table; get a sound copy of the model", weight.origin,
          to_string(weight.shape));
   }

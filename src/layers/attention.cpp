@@ -89,6 +89,8 @@ int history_state(GraphBuilder& graph, const Scope& layer, const op::Attention& 
 Value attend(const Scope& layer, op::Attention core, const Projections& projections) {
   GraphBuilder& graph = *projections.queries.builder;
   if (graph.entry() == Entry::decode) core.state = history_state(graph, layer, core);
+  // Some language models are trained further, as embedders, to look both ways.
+  if (graph.entry() == Entry::text) core.causal &= layer.flag("attention.causal", true);
   return attend(std::move(core), projections.queries, projections.keys, projections.values);
 }
 

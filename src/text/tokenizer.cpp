@@ -55,6 +55,21 @@ std::vector<Token> Tokenizer::encode(const MarkedText& text, EncodeOptions optio
   return impl_->encode(text.text, text.literal, options);
 }
 
+TokenPair Tokenizer::encode_pair(std::string_view first, std::string_view second) const {
+  using tokenizers::PairPart;
+  TokenPair pair;
+  for (const auto [token, of_second_type] : impl_->pipeline.pair) {
+    if (of_second_type && pair.second_type == 0) pair.second_type = std::ssize(pair.tokens);
+    if (token == PairPart::kFirstText || token == PairPart::kSecondText) {
+      const std::vector<Token> own = impl_->pipeline.encode(token == PairPart::kFirstText ? first : second, {}, false);
+      pair.tokens.insert(pair.tokens.end(), own.begin(), own.end());
+    } else {
+      pair.tokens.push_back(token);
+    }
+  }
+  return pair;
+}
+
 std::string_view Tokenizer::piece(Token token, bool at_start) const {
   if (!impl_->vocabulary.contains(token)) return {};
   std::string_view bytes = impl_->pieces[token];

@@ -21,6 +21,12 @@ struct EncodeOptions {
   bool parse_special = true;
 };
 
+/// Two texts as one input.
+struct TokenPair {
+  std::vector<Token> tokens;
+  int64_t second_type = 0;  ///< Where the tokens of the second type start. 0: all are of the first.
+};
+
 /// Turns text into a model's tokens and back. Immutable, so threads may share one.
 class Tokenizer {
  public:
@@ -30,6 +36,8 @@ class Tokenizer {
 
   std::vector<Token> encode(std::string_view text, EncodeOptions options = {}) const;
   std::vector<Token> encode(const MarkedText& text, EncodeOptions options = {}) const;
+  /// With what the model expects around and between them. The text of a special token stays text.
+  TokenPair encode_pair(std::string_view first, std::string_view second) const;
 
   /// The bytes that a token adds to a text: maybe part of a character, and none for a special token or an id past the
   /// vocabulary. `at_start` drops the space that the tokenizer itself puts before a text.

@@ -64,7 +64,11 @@ TEST_F(Registry, KeepsTheBuiltInArchitecturesThroughStaticLinking) {
   }
   for (const auto& [name, record] : global.records()) {
     EXPECT_EQ(&global.find(gguf(name)), &record);
-    for (const std::string& hf : record.hf) EXPECT_EQ(&global.find(folder({hf})), &record);
+    for (const std::string& hf : record.hf) {
+      Checkpoint checkpoint = folder({hf});
+      if (!record.hf_setting.empty()) checkpoint.metadata.set(record.hf_setting, int64_t{2});
+      EXPECT_EQ(&global.find(checkpoint), &record);
+    }
     EXPECT_FALSE(record.capabilities.names().empty()) << name;
     EXPECT_NE(record.create(), nullptr) << name;
   }

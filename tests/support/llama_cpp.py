@@ -20,6 +20,10 @@ def evaluate(path, tokens, source=None, embeddings=False):
     return np.frombuffer(output, np.float32).reshape(len(tokens), -1)
 
 
+def label_logits(path, tokens):
+    return memoryview(ask(path=str(path), tokens=tokens, embeddings=True, ranks=True)).cast("f").tolist()
+
+
 def tokenize(path, texts):
     """The ids of each text, with those that the model puts around it."""
     return json.loads(ask(path=str(path), texts=texts))
@@ -62,7 +66,7 @@ Batch = structure(
     (c_void_p, "embd pos n_seq_id seq_id"),
     (POINTER(c_int8), "logits"),
 )
-F32, NO_POOLING, NO_FLASH_ATTENTION = 0, 0, 0
+F32, NO_POOLING, RANK_POOLING, NO_FLASH_ATTENTION = 0, 0, 4, 0
 
 
 def batch_of(tokens):
@@ -70,7 +74,7 @@ def batch_of(tokens):
     return Batch(n_tokens=count, token=(c_int32 * count)(*tokens), logits=(c_int8 * count)(*[1] * count))
 
 
-def work(path, tokens=None, source=None, embeddings=False, texts=None):
+def work(path, tokens=None, source=None, embeddings=False, texts=None, ranks=False):
     os.environ["GGML_NO_BACKTRACE"] = "1"  # or it starts a debugger
     library = ctypes.CDLL(str(next((Path(sys.prefix) / "lib").glob("libllama.*"))))
 
@@ -100,7 +104,7 @@ def work(path, tokens=None, source=None, embeddings=False, texts=None):
     settings.n_threads = settings.n_threads_batch = 1
     settings.type_k = settings.type_v = F32
     settings.flash_attn_type = NO_FLASH_ATTENTION
-    settings.pooling_type = NO_POOLING
+    settings.pooling_type = RANK_POOLING if ranks else NO_POOLING
     settings.embeddings = embeddings
     settings.op_offload = False
     context = pointer("init_from_model", model, settings)
@@ -111,6 +115,10 @@ def work(path, tokens=None, source=None, embeddings=False, texts=None):
     if has_decoder and call("decode", c_int32, context, batch_of(tokens)) != 0:
         sys.exit("llama_decode failed")
 
+    if ranks:
+        size = call("model_n_cls_out", c_int32, model) * ctypes.sizeof(c_float)
+        sys.stdout.buffer.write(ctypes.string_at(pointer("get_embeddings_seq", context, 0), size))
+        return
     if embeddings:
         width = call("model_n_embd_out", c_int32, model)
     else:

@@ -51,3 +51,16 @@ def write_gguf(path, architecture, keys, tensors, **options):
     writer.write_tensors_to_file()
     writer.close()
     return path
+
+
+def without_our_keys(path):
+    """A copy of a GGUF file with only the keys that llama.cpp's converter also writes."""
+    reader = gguf.GGUFReader(path)
+    keys = {
+        name: each.contents() for name, each in reader.fields.items() if not name.startswith(("GGUF.", "inferrel."))
+    }
+    architecture = keys.pop("general.architecture")
+    keys = {name.removeprefix(f"{architecture}."): value for name, value in keys.items()}
+    return write_gguf(
+        path.with_name("standard.gguf"), architecture, keys, {each.name: each.data for each in reader.tensors}
+    )

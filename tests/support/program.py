@@ -38,6 +38,10 @@ def report(*arguments):
     return json.loads(inferrel(*arguments, "--json"))
 
 
+def json_lines(*arguments, **options):
+    return [json.loads(line) for line in inferrel(*arguments, **options).splitlines()]
+
+
 def array(*arguments, **options):
     """What a command writes to the NumPy file named by -o."""
     with tempfile.TemporaryDirectory() as folder:

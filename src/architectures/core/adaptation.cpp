@@ -46,6 +46,7 @@ Checkpoint::Tensors mapped_labels(const Adapter& adapter, Checkpoint folder, con
     found->second = labelled(found->second, target, of_outputs != adapter.transposed);
   }
   FolderView view(folder, name);
+  view.set("inferrel.headless", true);  // whether a head is due is for the model's own mapping to check
   architecture.map_folder(view);
   return std::move(view.tensors());
 }

@@ -9,6 +9,8 @@ std::vector<std::string_view> Capabilities::names() const {
   if (embed_audio) list.emplace_back("embed_audio");
   if (frames) list.emplace_back("frames");
   if (synthesize) list.emplace_back("synthesize");
+  if (rerank) list.emplace_back("rerank");
+  if (classify) list.emplace_back("classify");
   return list;
 }
 

@@ -16,12 +16,15 @@ struct Capabilities {
   bool embed_audio = false;
   bool frames = false;      ///< A vector for each moment of a recording.
   bool synthesize = false;  ///< Sound from an audio codec's codes.
+  bool rerank = false;
+  bool classify = false;
 
   std::vector<std::string_view> names() const;
 };
 
 /// Says what a family of models computes, and nothing about how. Subclasses have no state, declare
-/// `static constexpr Capabilities kCapabilities`, and are named to REGISTER_ARCHITECTURE.
+/// `static constexpr Capabilities kCapabilities` for listings, and are named to REGISTER_ARCHITECTURE. What one model
+/// can do follows from the entry points that `build` gives it.
 class Architecture {
  public:
   virtual ~Architecture() = default;

@@ -5,7 +5,8 @@
 
 namespace inferrel {
 
-/// A language model that embeds tokens, runs a stack of blocks, and predicts the next token.
+/// A language model that embeds tokens, runs a stack of blocks, and predicts the next token. With a pooling it also
+/// embeds texts, and with a classifier it scores them instead.
 class Decoder : public Architecture {
  public:
   static constexpr Capabilities kCapabilities{.generate = true};
@@ -15,17 +16,18 @@ class Decoder : public Architecture {
  protected:
   virtual Value embedding(const Scope& model, Value tokens) const { return token_embedding(model, tokens); }
   virtual Value block(const Scope& layer, Value x) const = 0;
-  virtual Value logits(const Scope& model, Value x) const {
-    return output_head(model, rms_norm(model["output_norm"], x));
-  }
+  /// Gives the last hidden state, which every head reads.
+  virtual Value final_norm(const Scope& model, Value x) const { return rms_norm(model["output_norm"], x); }
+  virtual Value logits(const Scope& model, Value x) const { return output_head(model, final_norm(model, x)); }
+
+ private:
+  Value run_blocks(const Scope& model, Value tokens) const;
 };
 
 /// A decoder whose last norm is a layer norm.
 class LayerNormDecoder : public Decoder {
  protected:
-  Value logits(const Scope& model, Value x) const override {
-    return output_head(model, layer_norm(model["output_norm"], x));
-  }
+  Value final_norm(const Scope& model, Value x) const override { return layer_norm(model["output_norm"], x); }
 };
 
 }  // namespace inferrel

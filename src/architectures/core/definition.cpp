@@ -1,5 +1,7 @@
 #include "architectures/core/definition.h"
 
+#include <algorithm>
+
 #include "architectures/core/adaptation.h"
 #include "base/error.h"
 #include "graph/passes.h"
@@ -37,11 +39,33 @@ std::vector<Adapter> mapped_adapters(std::vector<Adapter> adapters, const Checkp
   return adapters;
 }
 
+/// A folder of a base class has none, even if its settings would tie one to the embedding.
+bool has_language_head(const ArchitectureRegistry::Record& record, const Checkpoint& folder) {
+  const Metadata::Strings classes = folder.metadata.strings("architectures");
+  return record.capabilities.generate && std::ranges::find_first_of(classes, record.hf) != classes.end();
+}
+
+Capabilities capabilities_of(const Definition& model, Capabilities usual) {
+  const std::map<Entry, Graph>& graphs = model.network.graphs;
+  usual.generate = graphs.contains(Entry::decode);
+  usual.embed_text = graphs.contains(Entry::text);
+  usual.embed_audio = graphs.contains(Entry::audio);
+  usual.frames &= usual.embed_audio;
+  usual.classify = usual.rerank = graphs.contains(Entry::score);
+  if (usual.rerank) {
+    // Other labels do not say which of them means relevant.
+    const Graph& graph = graphs.at(Entry::score);
+    const int64_t width = graph.nodes[graph.output].width;
+    const Metadata::Strings labels = model.checkpoint.metadata.strings(model.key("classifier.output_labels"));
+    usual.rerank = width == 1 || (width == 2 && labels == Metadata::Strings{"yes", "no"});
+  }
+  return usual;
+}
+
 void define(Definition& model, const DefinitionOptions& options, const ArchitectureRegistry& registry) {
   const ArchitectureRegistry::Record& record = registry.find(model.checkpoint);
   const std::unique_ptr<Architecture> architecture = record.create();
   model.architecture = record.name;
-  model.capabilities = record.capabilities;
 
   const std::vector<Adapter> adapters = mapped_adapters(options.adapters, model.checkpoint, *architecture, record.name);
 
@@ -49,6 +73,7 @@ void define(Definition& model, const DefinitionOptions& options, const Architect
   std::optional<FolderView> folder;
   if (model.checkpoint.naming == Naming::hugging_face) {
     FolderView& view = folder.emplace(model.checkpoint, record.name);
+    if (!has_language_head(record, model.checkpoint)) view.set("inferrel.headless", true);
     architecture->map_folder(view);
     model.checkpoint = view.checkpoint();
     contract.stored_name = [&view](std::string name) { return view.stored_name(std::move(name)); };
@@ -67,6 +92,7 @@ void define(Definition& model, const DefinitionOptions& options, const Architect
   model.network = std::move(builder.network());
   for (const Adapter& adapter : adapters) apply_adapter(adapter, model.network);
   for (auto& [entry, graph] : model.network.graphs) optimize(graph);
+  model.capabilities = capabilities_of(model, record.capabilities);
 }
 
 }  // namespace

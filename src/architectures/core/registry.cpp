@@ -5,6 +5,21 @@
 #include "base/error.h"
 
 namespace inferrel {
+namespace {
+
+bool claims(const ArchitectureNames& names, const std::string& hf) { return std::ranges::count(names.hf, hf) > 0; }
+
+/// The class itself, and then the language models that have its body.
+std::vector<std::string> related_classes(const std::string& hf) {
+  for (const std::string_view ending : {"Model", "ForSequenceClassification"}) {
+    if (!hf.ends_with(ending)) continue;
+    const std::string family = hf.substr(0, hf.size() - ending.size());
+    return {hf, family + "ForCausalLM", family + "LMHeadModel"};
+  }
+  return {hf};
+}
+
+}  // namespace
 
 ArchitectureRegistry& ArchitectureRegistry::global() {
   static ArchitectureRegistry registry;
@@ -14,17 +29,28 @@ ArchitectureRegistry& ArchitectureRegistry::global() {
 void ArchitectureRegistry::add(Record record) {
   if (records_.contains(record.name)) fail("two architectures are named \"{}\"; rename one", record.name);
   for (const std::string& hf : record.hf) {
-    if (const Record* other = find_class(hf)) {
-      fail("architectures \"{}\" and \"{}\" both claim the class {}; leave it to one", other->name, record.name, hf);
+    for (const auto& [name, other] : records_) {
+      if (!claims(other, hf) || other.hf_setting != record.hf_setting) continue;
+      fail("architectures \"{}\" and \"{}\" both claim the class {}; leave it to one", name, record.name, hf);
     }
   }
   std::string name = record.name;
   records_.emplace(std::move(name), std::move(record));
 }
 
-const ArchitectureRegistry::Record* ArchitectureRegistry::find_class(const std::string& hf) const {
-  for (const auto& [name, record] : records_) {
-    if (std::ranges::find(record.hf, hf) != record.hf.end()) return &record;
+const ArchitectureRegistry::Record* ArchitectureRegistry::find_class(const std::string& hf,
+                                                                     const Metadata& config) const {
+  for (const std::string& relative : related_classes(hf)) {
+    const Record* usual = nullptr;
+    for (const auto& [name, record] : records_) {
+      if (!claims(record, relative)) continue;
+      if (record.hf_setting.empty()) {
+        usual = &record;
+      } else if (config.integer(record.hf_setting, 0) != 0) {
+        return &record;
+      }
+    }
+    if (usual) return usual;
   }
   return nullptr;
 }
@@ -36,7 +62,7 @@ const ArchitectureRegistry::Record& ArchitectureRegistry::find(const Checkpoint&
   if (names.empty()) fail("the model does not name its architecture; add \"{}\" to its settings", key);
   for (const std::string& name : names) {
     if (is_gguf && records_.contains(name)) return records_.at(name);
-    if (const Record* record = is_gguf ? nullptr : find_class(name)) return *record;
+    if (const Record* record = is_gguf ? nullptr : find_class(name, checkpoint.metadata)) return *record;
   }
   fail("the architecture \"{}\" is not supported; `inferrel architectures` lists those that are", names[0]);
 }

@@ -12,6 +12,8 @@ namespace inferrel {
 struct ArchitectureNames {
   std::string name;               ///< GGUF's `general.architecture`.
   std::vector<std::string> hf{};  ///< Classes in the `architectures` of config.json.
+  /// For classes that another architecture has too: a setting which, unless it is 0 or absent, selects this one.
+  std::string hf_setting{};
 };
 
 class ArchitectureRegistry {
@@ -33,13 +35,14 @@ class ArchitectureRegistry {
          []() -> std::unique_ptr<Architecture> { return std::make_unique<Class>(); }});
   }
 
-  /// The architecture that a checkpoint names. Fails if there is none.
+  /// The architecture that a checkpoint names. Fails if there is none. A language model's also takes its base class and
+  /// its class for sequence classification.
   const Record& find(const Checkpoint& checkpoint) const;
 
   const std::map<std::string, Record>& records() const { return records_; }
 
  private:
-  const Record* find_class(const std::string& hf) const;
+  const Record* find_class(const std::string& hf, const Metadata& config) const;
 
   std::map<std::string, Record> records_;
 };

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "architectures/core/folder_view.h"
+#include "architectures/core/module_mapping.h"
 #include "base/error.h"
 #include "layers/linear.h"
 #include "layers/rope.h"
@@ -162,34 +163,6 @@ void map_generation(FolderView& folder) {
   folder.copy({{"inferrel.end_tokens", "eos_token_id"}, {"inferrel.end_tokens", "generation_config.eos_token_id"}});
 }
 
-Pooling pooling_of(const Metadata& config, const std::string& prefix) {
-  Metadata::Strings modes = config.strings(prefix + "pooling_mode");
-  const std::string flags = prefix + "pooling_mode_";
-  for (const auto& [key, value] : config.entries()) {
-    if (key.starts_with(flags) && config.flag(key)) modes.push_back(key.substr(flags.size()));
-  }
-  if (modes.size() == 1) {
-    if (modes[0] == "mean" || modes[0] == "mean_tokens") return Pooling::mean;
-    if (modes[0] == "cls" || modes[0] == "cls_token") return Pooling::cls;
-    if (modes[0] == "lasttoken") return Pooling::last;
-  }
-  fail("pooling by {} is not supported; use a model with mean, CLS or last-token pooling",
-       to_string(Metadata::Value(modes)));
-}
-
-/// The module list of sentence-transformers.
-void map_modules(FolderView& folder) {
-  const Metadata& config = folder.config();
-  for (int index = 0; config.contains(str("modules.{}.type", index)); ++index) {
-    const std::string type = config.string(str("modules.{}.type", index));
-    if (type.ends_with(".Pooling")) {
-      folder.set("pooling_type", static_cast<int64_t>(pooling_of(config, str("modules.{}.config.", index))));
-    } else if (!type.ends_with(".Transformer") && !type.ends_with(".Normalize")) {
-      fail("the module {} in modules.json is not supported; use a model without it", type);
-    }
-  }
-}
-
 }  // namespace
 
 int64_t head_width(const FolderView& folder) {
@@ -303,12 +276,19 @@ void map_standard(FolderView& folder) {
                  {"mlp.gate_up_proj", "ffn_up"},
                  {"mlp.down_proj", "ffn_down"}});
 
+  if (folder.tensors().contains("score.weight")) {
+    folder.rename({{"^score", "cls.output"}});
+    folder.copy({{"inferrel.classifier.padding", "pad_token_id"}});
+  }
+  map_labels(folder);
+
   if (config.contains("attention_bias")) {
     folder.expect_biases({"attn_q", "attn_k", "attn_v"}, config.flag("attention_bias"));
     folder.expect_biases({"attn_output"}, config.flag("attention_out_bias", config.flag("attention_bias")));
   }
   if (config.contains("mlp_bias")) folder.expect_biases({"ffn_gate", "ffn_up", "ffn_down"}, config.flag("mlp_bias"));
-  if (!config.flag("tie_word_embeddings", true) && !folder.tensors().contains("output.weight")) {
+  const bool has_head = !folder.checkpoint().metadata.contains("inferrel.headless");
+  if (has_head && !config.flag("tie_word_embeddings", true) && !folder.tensors().contains("output.weight")) {
     fail(
         "tensor lm_head.weight is missing, and config.json does not tie it to the embedding; get a complete copy of "
         "the model");

@@ -68,14 +68,16 @@ Json parse_stages(const std::string& text) {
 
 class StageReader {
  public:
-  explicit StageReader(const Description& description) : description_(description), file_(parse_stages(description.stages)) {
+  explicit StageReader(const Description& description)
+      : description_(description), file_(parse_stages(description.stages)) {
     vocabulary_ = description.vocabulary;
   }
 
   Pipeline read() && {
     for_each_stage(field(file_, "normalizer"), "normalizers", [&](const std::string& type, const Json& stage) {
       if (type != "Precompiled") return pipeline_.normalizers.push_back(normalizer_of(type, stage));
-      if (!description_.character_map.empty()) pipeline_.normalizers.push_back(character_map(description_.character_map));
+      if (!description_.character_map.empty())
+        pipeline_.normalizers.push_back(character_map(description_.character_map));
     });
     for (const auto& [token, matching] : description_.added) add_token(token, matching);
     pipeline_.bos = description_.role("bos");
@@ -199,14 +201,35 @@ class StageReader {
         const Json& special = stage.at("special_tokens").at(text_field(part.at("SpecialToken"), "id"));
         for (const Json& id : special.at("ids")) side->push_back(token_with_id(id));
       }
+      if (stage.contains("pair")) read_pair_template(stage);
     } else if (type == "BertProcessing" || type == "RobertaProcessing") {
       before = {token_with_id(stage.at("cls").at(1))};
       after = {token_with_id(stage.at("sep").at(1))};
+      const bool typed = type == "BertProcessing";
+      pipeline_.pair = {
+          {before[0]}, {PairPart::kFirstText}, {after[0]}, {PairPart::kSecondText, typed}, {after[0], typed}};
+      if (!typed) pipeline_.pair.insert(pipeline_.pair.begin() + 2, {after[0]});
     } else if (type != "ByteLevel") {  // which changes only offsets
       fail_unsupported("post-processor", type);
     }
     pipeline_.before_text.insert(pipeline_.before_text.begin(), before.begin(), before.end());
     pipeline_.after_text.insert(pipeline_.after_text.end(), after.begin(), after.end());
+  }
+
+  void read_pair_template(const Json& stage) {
+    pipeline_.pair.clear();
+    for (const Json& part : stage.at("pair")) {
+      const bool is_text = part.contains("Sequence");
+      const Json& entry = part.at(is_text ? "Sequence" : "SpecialToken");
+      const std::string name = text_field(entry, "id");
+      const bool typed = field_or(entry, "type_id", 0) != 0;
+      if (is_text) {
+        pipeline_.pair.push_back({name == "A" ? PairPart::kFirstText : PairPart::kSecondText, typed});
+      } else {
+        for (const Json& id : stage.at("special_tokens").at(name).at("ids"))
+          pipeline_.pair.push_back({token_with_id(id), typed});
+      }
+    }
   }
 
   void read_decoder(const std::string& type, const Json& stage) {

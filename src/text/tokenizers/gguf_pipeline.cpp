@@ -86,6 +86,7 @@ class GgufReader {
       read_ranked_bpe(split_rule());
       if (model_ == "hybriddna") add_dna_runs(pipeline_);
     }
+    frame_pairs(model_ == "bert");
     return std::move(pipeline_);
   }
 
@@ -197,6 +198,21 @@ class GgufReader {
   std::string stored_character_map() const {
     const Metadata::Integers bytes = metadata_.integers(key("precompiled_charsmap"));
     return {bytes.begin(), bytes.end()};
+  }
+
+  /// GGUF has no template for pairs. BERT's tokenizer has token types, and RoBERTa's a further separator.
+  void frame_pairs(bool has_types) {
+    std::vector<PairPart>& pair = pipeline_.pair = {};
+    const auto add = [&](const std::vector<Token>& tokens, bool typed) {
+      for (const Token id : tokens) pair.push_back({id, typed});
+    };
+    add(pipeline_.before_text, false);
+    add({PairPart::kFirstText}, false);
+    add(pipeline_.after_text, false);
+    const int64_t separator = has_types ? -1 : metadata_.integer(key("seperator_token_id"), -1);
+    if (vocabulary_.contains(separator) && flag("add_sep_token", true)) add({static_cast<Token>(separator)}, false);
+    add({PairPart::kSecondText}, has_types);
+    add(pipeline_.after_text, has_types);
   }
 
   /// SentencePiece's way with spaces and with bytes.

@@ -18,6 +18,15 @@
 
 namespace inferrel::tokenizers {
 
+/// A token that goes with a pair of texts, or the place of one of them.
+struct PairPart {
+  static constexpr Token kFirstText = -1;
+  static constexpr Token kSecondText = -2;
+
+  Token token;
+  bool of_second_type = false;
+};
+
 /// The stages of a tokenizer, in the order that a text passes them, whichever file they came from.
 struct Pipeline {
   /// On the heap, so that the model's reference to it survives a move.
@@ -30,6 +39,7 @@ struct Pipeline {
   WordModel model;
   std::vector<Token> before_text;
   std::vector<Token> after_text;
+  std::vector<PairPart> pair{{PairPart::kFirstText}, {PairPart::kSecondText, true}};
 
   std::vector<Decoder> decoders;
   bool adds_leading_space = false;

@@ -1,8 +1,10 @@
-from architectures.harness import CONTEXT, EPSILON, GELU_TABLE, INNER, VOCABULARY, WIDTH, Gguf, Transformers
+from architectures.encoders import ENDS, KEYS, NORMS, LabelLogits
+from architectures.harness import CONTEXT, GELU_TABLE, INNER, WIDTH, Differs, Gguf, Transformers
 from architectures.publishing import renamed, sentence_transformer
 from architectures.tasks import TextVectors
 
 OLD_NORM_NAMES = renamed({r"LayerNorm\.weight": "LayerNorm.gamma", r"LayerNorm\.bias": "LayerNorm.beta"})
+DISTILLED = {"hidden_dim": INNER, "activation": "gelu"}
 
 
 def pooled_by(mode, pooling):
@@ -11,32 +13,32 @@ def pooled_by(mode, pooling):
     )
 
 
+def classifier(family, config, llama_cpp=GELU_TABLE):
+    config = {"num_labels": 3, **config}
+    return Transformers(f"{family}ForSequenceClassification", config, task=LabelLogits(), llama_cpp=llama_cpp)
+
+
 VARIANTS = {
     "pre_training": Transformers("BertForPreTraining", publish=[OLD_NORM_NAMES], llama_cpp=GELU_TABLE),
     "mean": pooled_by("mean_tokens", "mean"),
     "cls": pooled_by("cls_token", "cls"),
     "last": pooled_by("lasttoken", "last"),
     "gguf": Gguf(
+        {**KEYS, "pooling_type": 2},
+        {**ENDS, "position_embd": [CONTEXT, WIDTH]},
         {
-            "attention.layer_norm_epsilon": EPSILON,
-            "attention.causal": False,
-            "pooling_type": 2,
-            "tokenizer.ggml.token_type_count": 2,
-        },
-        {
-            "token_embd": [VOCABULARY, WIDTH],
-            "token_types": [2, WIDTH],
-            "position_embd": [CONTEXT, WIDTH],
-            "token_embd_norm+bias": [WIDTH],
-        },
-        {
+            **NORMS,
             **{f"attn_{part}+bias": [WIDTH, WIDTH] for part in ("q", "k", "v", "output")},
-            "attn_output_norm+bias": [WIDTH],
             "ffn_up+bias": [INNER, WIDTH],
             "ffn_down+bias": [WIDTH, INNER],
-            "layer_output_norm+bias": [WIDTH],
         },
         task=TextVectors("cls"),
         llama_cpp=GELU_TABLE,
     ),
+    "roberta": Transformers("RobertaForMaskedLM", {"pad_token_id": 1, "type_vocab_size": 1}, llama_cpp=GELU_TABLE),
+    "camembert": Transformers("CamembertModel", {"pad_token_id": 3}, llama_cpp=GELU_TABLE),
+    "distilbert": Transformers("DistilBertForMaskedLM", DISTILLED, llama_cpp=GELU_TABLE),
+    "classifier": classifier("Bert", {}),
+    "xlm_roberta_classifier": classifier("XLMRoberta", {"type_vocab_size": 1}),
+    "distilbert_classifier": classifier("DistilBert", DISTILLED, Differs("llama.cpp has tanh for its ReLU", rows=0)),
 }

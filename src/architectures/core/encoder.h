@@ -1,0 +1,26 @@
+#pragma once
+
+#include "architectures/core/registry.h"
+#include "layers/layers.h"
+
+namespace inferrel {
+
+/// A model that reads a whole text at once, and gives its vector or, with a classifier, its scores.
+class Encoder : public Architecture {
+ public:
+  static constexpr Capabilities kCapabilities{.embed_text = true, .rerank = true, .classify = true};
+
+  void build(GraphBuilder& graph, const Scope& model) const override;
+
+ protected:
+  /// A vector for each token.
+  virtual Value encode(const Scope& model, Value tokens) const = 0;
+};
+
+/// The tokens' vectors, plus that of the type of their text if the model has types.
+Value typed_embedding(const Scope& model, Value tokens);
+
+/// BERT's names for its embeddings, attention and heads, which its descendants keep, and then `map_standard`.
+void map_encoder(FolderView& folder);
+
+}  // namespace inferrel
