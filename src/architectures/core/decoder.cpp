@@ -1,19 +1,25 @@
 #include "architectures/core/decoder.h"
 
+#include "base/error.h"
+
 namespace inferrel {
 
 Value Decoder::run_blocks(const Scope& model, Value tokens) const {
   // GGUF counts the layers of a built-in draft model as blocks, after the model's own.
   const int64_t own_layers = model.size("block_count") - model.integer("nextn_predict_layers", 0);
-  Value x = embedding(model, tokens);
+  std::vector<Value> states{embedding(model, tokens)};
   for (const Scope& layer : model.layers()) {
     if (layer.layer() < own_layers) {
-      x = block(layer, x);
+      states.push_back(block(layer, states.back()));
     } else {
       layer.skip();
     }
   }
-  return x;
+  const int64_t wanted = model.integer("hidden_state", std::ssize(states) - 1);
+  if (wanted < 0 || wanted >= std::ssize(states)) {
+    fail("there is no hidden state after {} layers; choose from 0 to {}", wanted, states.size() - 1);
+  }
+  return states[wanted];
 }
 
 void Decoder::build(GraphBuilder& graph, const Scope& model) const {
@@ -21,7 +27,9 @@ void Decoder::build(GraphBuilder& graph, const Scope& model) const {
   const bool looks_ahead = chooses_pooling(model) && !model.flag("attention.causal", true);
   const bool generates = !scores && !looks_ahead && !model.flag("headless", false);
   if (generates) {
-    graph.output(logits(model, select_outputs(run_blocks(model, graph.input(Entry::decode)))));
+    const Value x = select_outputs(run_blocks(model, graph.input(Entry::decode)));
+    const Value next = logits(model, x);  // built in any case, so that its tensors are accounted for
+    graph.output(model.has_setting("hidden_state") ? x : next);
   } else {
     model["output"].skip();
   }
