@@ -22,7 +22,7 @@ void check_build(const fs::path& path) {
   const size_t at = bytes.find(kMark);
   if (at == std::string::npos) fail("{} is not a plugin for inferrel; build it with INFERREL_PLUGIN", file.name());
   const std::string text = bytes.substr(at + kMark.size(), kLongestId);
-  if (const std::string_view build = text.c_str(); build != INFERREL_BUILD_ID) {
+  if (const std::string build = text.substr(0, text.find('\0')); build != INFERREL_BUILD_ID) {
     fail("the plugin {} was built for inferrel {}, and this is {}; build it again", file.name(), build,
          INFERREL_BUILD_ID);
   }
