@@ -41,10 +41,11 @@ set_target_properties(inferrel_library PROPERTIES OUTPUT_NAME inferrel)
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(inferrel ${cli_sources})
 target_include_directories(inferrel PRIVATE src)
+target_precompile_headers(inferrel PRIVATE ${common_headers} src/cli/open_model.h)
 target_link_libraries(inferrel PRIVATE inferrel_library fmt::fmt nlohmann_json::nlohmann_json CLI11::CLI11 c::edit)
 # The parser runs once, and optimising its templates would take longer than any other file.
 set_source_files_properties(src/cli/main.cpp PROPERTIES
-  COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS INFERREL_VERSION="${PROJECT_VERSION}")
+  SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS INFERREL_VERSION="${PROJECT_VERSION}")
 
 # Each instruction set multiplies the kernels' build time, so keep those that differ in what matters: AVX-512 with
 # VNNI, AVX2, NEON with dot products, and the processor family's baseline.

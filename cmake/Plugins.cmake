@@ -16,13 +16,13 @@ endforeach()
 string(SHA256 digest ${digests})
 string(SUBSTRING ${digest} 0 12 digest)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${plugin_headers})
-file(CONFIGURE OUTPUT generated/build_id.h
+file(CONFIGURE OUTPUT generated/base/build_id.h
      CONTENT "#pragma once\n\n#define INFERREL_BUILD_ID \"${PROJECT_VERSION}+${digest}\"\n")
 target_include_directories(room_architectures PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 get_target_property(fmt_headers fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)
 install(FILES ${fmt_headers}/fmt/base.h DESTINATION include/inferrel/fmt)
-install(FILES ${PROJECT_BINARY_DIR}/generated/build_id.h DESTINATION include/inferrel)
+install(FILES ${PROJECT_BINARY_DIR}/generated/base/build_id.h DESTINATION include/inferrel/base)
 target_include_directories(inferrel_library INTERFACE $<INSTALL_INTERFACE:include/inferrel>)
 target_compile_features(inferrel_library PUBLIC cxx_std_20)
 set_target_properties(inferrel_library PROPERTIES EXPORT_NAME inferrel)

@@ -8,10 +8,23 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
 
+# Precompiled, which takes a second off each file.
+set(common_headers <algorithm> <chrono> <cmath> <filesystem> <functional> <map> <memory> <optional> <set> <span> <sstream>
+                   <string> <variant> <vector>)
+file(CONFIGURE OUTPUT generated/empty.cpp CONTENT "")
+add_library(precompiled OBJECT ${PROJECT_BINARY_DIR}/generated/empty.cpp)
+target_precompile_headers(precompiled PRIVATE ${common_headers})
+
 # Makes the static library room_NAME of every source file under src/NAME. Further arguments are its link libraries.
 function(inferrel_room name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
   add_library(room_${name} STATIC ${sources})
   target_include_directories(room_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(room_${name} ${ARGN})
+  if(name STREQUAL "architectures")
+    # These files are many and small, so nearly all their time would go into their one header.
+    target_precompile_headers(room_${name} PRIVATE src/architectures/core/decoder.h)
+  else()
+    target_precompile_headers(room_${name} REUSE_FROM precompiled)
+  endif()
 endfunction()

@@ -11,6 +11,11 @@ function(inferrel_test name)
   # Test macros are slow to optimise, and the engine's code is optimised in its own libraries.
   target_compile_options(${name}_test PRIVATE -O0)
   target_link_libraries(${name}_test PRIVATE GTest::gtest_main GTest::gmock ${ARGN})
+  if(name STREQUAL "base")
+    target_precompile_headers(${name}_test PRIVATE ${common_headers} <random> <gmock/gmock.h>)
+  else()
+    target_precompile_headers(${name}_test REUSE_FROM base_test)
+  endif()
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
 endfunction()
 

@@ -7,18 +7,15 @@
 namespace inferrel {
 namespace {
 
-class Arwkv7 : public Architecture {
- public:
-  static constexpr Capabilities kCapabilities = Decoder::kCapabilities;
-
-  void build(GraphBuilder& graph, const Scope& model) const override {
-    Value x = token_embedding(model, graph.input(Entry::decode));
+class Arwkv7 : public LanguageModel {
+  Value run_blocks(const Scope& model, Value tokens) const override {
+    Value x = token_embedding(model, tokens);
     Value first_values;
-    for (const Scope& layer : model.layers()) {
+    for (const Scope& layer : own_layers(model)) {
       x += delta_time_mix(layer, rms_norm(layer["attn_norm"], x), first_values);
       x += gated_mlp(layer, rms_norm(layer["ffn_norm"], x), Activation::silu);
     }
-    graph.output(output_head(model, rms_norm(model["output_norm"], select_outputs(x))));
+    return x;
   }
 
   void map_folder(FolderView& folder) const override {

@@ -133,18 +133,17 @@ void map_both_ropes(FolderView& folder) {
 }
 
 class Gemma4 : public GemmaFamily {
-  void build(GraphBuilder& graph, const Scope& model) const override {
-    const Value tokens = graph.input(Entry::decode);
+  Value run_blocks(const Scope& model, Value tokens) const override {
     Value x = embedding(model, tokens);
     constexpr std::string_view kWidth = "embedding_length_per_layer_input";
     const int64_t width = model.integer(kWidth, 0) == 0 ? 0 : model.size(kWidth);
     const Value embeddings = width ? layer_embeddings(model, tokens, x, width) : Value{};
-    for (const Scope& layer : model.layers()) {
+    for (const Scope& layer : own_layers(model)) {
       x = block(layer, x);
       if (width) x += embedding_branch(layer, x, slice(embeddings, layer.layer() * width, width));
       if (const Scope scale = layer["layer_output_scale"]; scale.has()) x = x * scale.floats({1})[0];
     }
-    graph.output(logits(model, select_outputs(x)));
+    return x;
   }
 
   Value block(const Scope& layer, Value x) const override {

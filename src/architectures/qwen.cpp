@@ -17,6 +17,7 @@ class Qwen : public Decoder {
   void map_folder(FolderView& folder) const override {
     folder.assume({{"tie_word_embeddings", false}});
     // Beyond `seq_length`, the authors' code stretches RoPE and the queries as the text grows.
+    folder.set("inferrel.fixed_context", true);
     folder.alias({{"max_position_embeddings", "seq_length"},
                   {"rms_norm_eps", "layer_norm_epsilon"},
                   {"rope_theta", "rotary_emb_base"},

@@ -8,20 +8,19 @@
 namespace inferrel {
 namespace {
 
-class Rwkv7 : public Architecture {
- public:
-  static constexpr Capabilities kCapabilities = Decoder::kCapabilities;
-
-  void build(GraphBuilder& graph, const Scope& model) const override {
-    Value x = layer_norm(model["token_embd_norm"], token_embedding(model, graph.input(Entry::decode)));
+class Rwkv7 : public LanguageModel {
+  Value run_blocks(const Scope& model, Value tokens) const override {
+    Value x = layer_norm(model["token_embd_norm"], token_embedding(model, tokens));
     Value first_values;
-    for (const Scope& layer : model.layers()) {
+    for (const Scope& layer : own_layers(model)) {
       layer["time_mix_ln"].tensor({x.width()});  // not optional here
       x += delta_time_mix(layer, layer_norm(layer["attn_norm"], x), first_values);
       x += channel_mix(layer, layer_norm(layer["attn_norm_2"], x), false);
     }
-    graph.output(output_head(model, layer_norm(model["output_norm"], select_outputs(x))));
+    return x;
   }
+
+  Value final_norm(const Scope& model, Value x) const override { return layer_norm(model["output_norm"], x); }
 
   void map_folder(FolderView& folder) const override {
     // Folders of the flash-linear-attention library have names and settings of their own.

@@ -1,35 +1,37 @@
 #include "architectures/core/decoder.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace inferrel {
 
-Value Decoder::run_blocks(const Scope& model, Value tokens) const {
+std::vector<Scope> LanguageModel::own_layers(const Scope& model) {
+  std::vector<Scope> layers = model.layers();
   // GGUF counts the layers of a built-in draft model as blocks, after the model's own.
-  const int64_t own_layers = model.size("block_count") - model.integer("nextn_predict_layers", 0);
-  std::vector<Value> states{embedding(model, tokens)};
-  for (const Scope& layer : model.layers()) {
-    if (layer.layer() < own_layers) {
-      states.push_back(block(layer, states.back()));
-    } else {
-      layer.skip();
-    }
-  }
-  const int64_t wanted = model.integer("hidden_state", std::ssize(states) - 1);
-  if (wanted < 0 || wanted >= std::ssize(states)) {
-    fail("there is no hidden state after {} layers; choose from 0 to {}", wanted, states.size() - 1);
-  }
-  return states[wanted];
+  const int64_t own =
+      std::ssize(layers) - std::clamp<int64_t>(model.integer("nextn_predict_layers", 0), 0, std::ssize(layers));
+  const int64_t wanted = model.integer("hidden_state", own);
+  if (wanted < 0 || wanted > own) fail("the model has {} layers; ask for a hidden state from 0 to that", own);
+  for (; std::ssize(layers) > wanted; layers.pop_back()) layers.back().skip();
+  return layers;
 }
 
-void Decoder::build(GraphBuilder& graph, const Scope& model) const {
+Value Decoder::run_blocks(const Scope& model, Value tokens) const {
+  Value x = embedding(model, tokens);
+  for (const Scope& layer : own_layers(model)) x = block(layer, x);
+  return x;
+}
+
+void LanguageModel::build(GraphBuilder& graph, const Scope& model) const {
+  if (model.has_setting("hidden_state")) {
+    return graph.output(select_outputs(run_blocks(model, graph.input(Entry::decode))));
+  }
   const bool scores = has_classifier(model);
   const bool looks_ahead = chooses_pooling(model) && !model.flag("attention.causal", true);
   const bool generates = !scores && !looks_ahead && !model.flag("headless", false);
   if (generates) {
-    const Value x = select_outputs(run_blocks(model, graph.input(Entry::decode)));
-    const Value next = logits(model, x);  // built in any case, so that its tensors are accounted for
-    graph.output(model.has_setting("hidden_state") ? x : next);
+    graph.output(logits(model, select_outputs(run_blocks(model, graph.input(Entry::decode)))));
   } else {
     model["output"].skip();
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "architectures/core/adaptation.h"
+#include "architectures/core/decoder.h"
 #include "base/error.h"
 #include "graph/passes.h"
 
@@ -80,16 +81,22 @@ void define(Definition& model, const DefinitionOptions& options, const Architect
   }
   if (options.pooling) model.checkpoint.metadata.set(model.key("pooling_type"), static_cast<int64_t>(*options.pooling));
 
-  if (options.hidden_state) model.checkpoint.metadata.set("inferrel.hidden_state", *options.hidden_state);
+  if (options.hidden_state) {
+    if (!dynamic_cast<const LanguageModel*>(architecture.get()))
+      fail("only a decoder has hidden states to show; drop --hidden-state");
+    model.checkpoint.metadata.set("inferrel.hidden_state", *options.hidden_state);
+  }
   const Scope root(contract);
   choose_rope_table(model, root, options.context);
   // Ollama keeps a model's vision and audio towers, their projectors and its draft head in the same file.
   for (const char* tower : {"v", "a", "mm", "mtp"}) root[tower].skip();
   GraphBuilder builder;
   architecture->build(builder, root);
-  contract.close();
+  if (!options.hidden_state) contract.close();
   model.uses = std::move(contract.uses);
   model.network = std::move(builder.network());
+  if (root.flag("fixed_context", false))
+    model.network.max_positions = std::min(model.network.max_positions, root.size("context_length"));
   for (const Adapter& adapter : adapters) apply_adapter(adapter, model.network);
   for (auto& [entry, graph] : model.network.graphs) optimize(graph);
   model.capabilities = capabilities_of(model, record.capabilities);

@@ -3,8 +3,8 @@
 // All that a plugin includes.
 
 #include "architectures/core/decoder.h"
+#include "base/build_id.h"
 #include "base/error.h"
-#include "build_id.h"
 
 /// The text by which the engine knows a plugin's build before it loads any of it.
 #define INFERREL_PLUGIN_MARK "inferrel plugin for build "

@@ -211,7 +211,8 @@ void map_rope(FolderView& folder, const std::string& prefix) {
   } else if (type == "longrope" || type == "su") {
     map_long_rope(folder, prefix);
   } else if (type == "dynamic" && !config.contains(prefix + "alpha")) {
-    // It changes nothing within the context that the model states.
+    // It changes nothing within the context that the model states, so a longer one is refused.
+    folder.set("inferrel.fixed_context", true);
   } else if (type != "default" && type != "mrope") {
     fail("RoPE scaling of type \"{}\" is not supported; use a model without it", type);
   }

@@ -1,0 +1,70 @@
+"""Prints docs/architectures.md, from the registry and the cases."""
+
+import importlib
+import statistics
+from pathlib import Path
+
+from architectures.harness import Gguf
+from support.program import report
+
+ROOT = Path(__file__).parents[2]
+COMMAND = "PYTHONPATH=tests .deps/oracles/bin/python -m architectures.table > docs/architectures.md"
+# What tests/test_real_*.py run.
+REAL = {
+    "bert": "MiniLM, e5, ms-marco, BERT, RoBERTa, XLM-R",
+    "gpt2": "gpt2",
+    "llama": "SmolLM2",
+    "t5": "t5-small, flan-t5-small",
+}
+
+INTRODUCTION = """# Architectures
+
+This page is generated from the registry and the tests:
+
+```sh
+{command}
+```
+
+There are {count}, with a median of {lines} lines in a file. Each is tested on tiny checkpoints with random weights: its
+largest error with `--precision f32` is under 1e-4 of the standard deviation of the oracle's result, and its bits do not
+depend on batches or threads. "Converted" means that `inferrel convert` wrote the GGUF file from the folder, and that
+llama.cpp agrees on it, apart from the differences listed below. Published weights were tried only where the last column
+says so. [Adding one](adding-an-architecture.md) takes one file.
+
+| Name | Can | Hugging Face classes | Oracle | Tried as | Real checkpoints |
+|---|---|---|---|---|---|"""
+
+DIFFERENCES = """
+## Where llama.cpp differs
+
+inferrel follows the model's own reference. These loosen or shorten the comparison with llama.cpp, and no other.
+
+| Name | Difference |
+|---|---|"""
+
+
+def row(entry, variants):
+    written = [variant for variant in variants if isinstance(variant, Gguf)]
+    stock = [variant for variant in variants if variant not in written]
+    oracles = {getattr(variant, "oracle", "transformers" if variant in stock else "llama.cpp") for variant in variants}
+    has_folder = stock or any(variant.folder for variant in written)
+    forms = ["GGUF"] * bool(written) + ["folder", "converted"] * bool(has_folder)
+    cells = [entry["capabilities"], entry["hf_classes"], sorted(oracles, reverse=True), forms]
+    return f"| {entry['name']} | {' | '.join(', '.join(cell) for cell in cells)} | {REAL.get(entry['name'], '')} |"
+
+
+def page():
+    entries = report("architectures")
+    lengths = [len((ROOT / f"src/architectures/{entry['name']}.cpp").read_text().splitlines()) for entry in entries]
+    rows = [INTRODUCTION.format(command=COMMAND, count=len(entries), lines=statistics.median_high(lengths))]
+    differences = [DIFFERENCES]
+    for entry in entries:
+        variants = list(importlib.import_module(f"architectures.cases.{entry['name']}").VARIANTS.values())
+        rows.append(row(entry, variants))
+        if reasons := sorted({variant.llama_cpp.reason for variant in variants} - {"none"}):
+            differences.append(f"| {entry['name']} | {'; '.join(reasons)} |")
+    return "\n".join(rows + differences) + "\n"
+
+
+if __name__ == "__main__":
+    print(page(), end="")
