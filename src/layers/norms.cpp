@@ -4,7 +4,10 @@ namespace inferrel {
 namespace {
 
 op::Norm bare(NormKind kind, const Scope& scope, Value x, int64_t head_width) {
-  const char* key = kind == NormKind::rms ? "attention.layer_norm_rms_epsilon" : "attention.layer_norm_epsilon";
+  // Converters choose the key by the name in config.json, so some files state an RMS norm's under the other.
+  constexpr const char* kRms = "attention.layer_norm_rms_epsilon";
+  constexpr const char* kLayer = "attention.layer_norm_epsilon";
+  const char* key = kind == NormKind::rms && (scope.has_setting(kRms) || !scope.has_setting(kLayer)) ? kRms : kLayer;
   return {kind, head_width ? head_width : x.width(), static_cast<float>(scope.number(key))};
 }
 

@@ -35,7 +35,7 @@ void apply_yarn(const Scope& layer, double base, double factor, YarnRamp usual, 
   angles.magnitude *= static_cast<float>(layer.number("rope.scaling.yarn_attn_factor", magnitude));
 }
 
-/// Llama 3's one table, or the one of LongRoPE's two that was chosen for the context. Empty if there is none.
+/// The model's one table, or the one of LongRoPE's two that was chosen for the context. Empty if there is none.
 Floats frequency_divisors(const Scope& model, int64_t pairs) {
   if (!model["rope_factors_long"].has())
     return model["rope_freqs"].has() ? model["rope_freqs"].floats({pairs}) : Floats{};

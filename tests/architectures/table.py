@@ -25,11 +25,11 @@ This page is generated from the registry and the tests:
 {command}
 ```
 
-There are {count}, with a median of {lines} lines in a file. Each is tested on tiny checkpoints with random weights: its
-largest error with `--precision f32` is under 1e-4 of the standard deviation of the oracle's result, and its bits do not
-depend on batches or threads. "Converted" means that `inferrel convert` wrote the GGUF file from the folder, and that
-llama.cpp agrees on it, apart from the differences listed below. Published weights were tried only where the last column
-says so. [Adding one](adding-an-architecture.md) takes one file.
+There are {count}, with a median of {lines} lines in a file. Each is tested on tiny checkpoints with random weights.
+Its largest error with `--precision f32` is under 1e-4 of the standard deviation of the oracle's result, and its bits do
+not depend on batches or threads. "Converted" means that `inferrel convert` wrote the GGUF file from the folder, and
+that llama.cpp agrees on it. The differences listed below loosen or skip comparisons with llama.cpp. Published weights
+were tried only where the last column says so. [Adding one](adding-an-architecture.md) takes one file.
 
 | Name | Can | Hugging Face classes | Oracle | Tried as | Real checkpoints |
 |---|---|---|---|---|---|"""
@@ -37,16 +37,22 @@ says so. [Adding one](adding-an-architecture.md) takes one file.
 DIFFERENCES = """
 ## Where llama.cpp differs
 
-inferrel follows the model's own reference. These loosen or shorten the comparison with llama.cpp, and no other.
+In each of these, inferrel follows the model's own reference.
 
 | Name | Difference |
 |---|---|"""
 
 
+def oracle(variant, classes):
+    if isinstance(variant, Gguf):
+        return "llama.cpp" if type(variant) is Gguf else "a plain model in the test"
+    return "transformers" if variant.model in classes else "a like class of transformers"
+
+
 def row(entry, variants):
     written = [variant for variant in variants if isinstance(variant, Gguf)]
-    stock = [variant for variant in variants if variant not in written]
-    oracles = {getattr(variant, "oracle", "transformers" if variant in stock else "llama.cpp") for variant in variants}
+    stock = [variant for variant in variants if not isinstance(variant, Gguf)]
+    oracles = {oracle(variant, entry["hf_classes"]) for variant in variants}
     has_folder = stock or any(variant.folder for variant in written)
     forms = ["GGUF"] * bool(written) + ["folder", "converted"] * bool(has_folder)
     cells = [entry["capabilities"], entry["hf_classes"], sorted(oracles, reverse=True), forms]

@@ -1,6 +1,7 @@
 import numpy as np
-from architectures.harness import EPSILON, LAYERS, LLAMA_ENDS, LLAMA_KEYS, LLAMA_LAYER, Gguf
+from architectures.harness import EPSILON, LAYERS, LLAMA_ENDS, LLAMA_KEYS, LLAMA_LAYER, Gguf, assert_close
 from architectures.publishing import llama_folder
+from architectures.tasks import EXACT, Logits
 
 NAMES = {
     r"^model\.embed_tokens": "transformer.wte",
@@ -32,3 +33,13 @@ VARIANTS = {
     "plain": Gguf(LLAMA_KEYS, LLAMA_ENDS, LLAMA_LAYER, folder=folder),
     "scaled_tied": Gguf(LLAMA_KEYS, {**LLAMA_ENDS, "output": None, "rope_freqs": DIVISORS}, LLAMA_LAYER, folder=folder),
 }
+
+
+def check_epsilon_under_the_key_of_layer_norms(scratch):
+    task = Logits(length=10)
+    expected = VARIANTS["plain"].build("exaone", task, scratch).expected
+    keys = {**LLAMA_KEYS, "attention.layer_norm_rms_epsilon": None, "attention.layer_norm_epsilon": EPSILON}
+    variant = Gguf(keys, LLAMA_ENDS, LLAMA_LAYER)
+    # llama.cpp needs the usual key, so its result on the plain file stands in.
+    task.llama_cpp = lambda path: expected
+    assert_close(task.inferrel(variant.build("exaone", task, scratch).gguf, *EXACT), expected)
