@@ -51,12 +51,12 @@ void Embedder::run(Entry entry, std::span<const Input<Element>> inputs, int64_t 
   for (size_t next = 0; next < inputs.size(); segments.clear(), joined.clear()) {
     size_t index = next;
     do {
-      const auto& [elements, second_text, unpooled] = inputs[next];
+      const auto& [elements, second_text, unpooled] = inputs[next++];
       const int64_t count = std::ssize(elements);
       segments.push_back(
           {.count = count, .outputs = std::max<int64_t>(1, count - unpooled), .second_text = second_text});
       joined.insert(joined.end(), elements.begin(), elements.end());
-    } while (++next < inputs.size() && std::ssize(joined) + std::ssize(inputs[next].elements) <= batch_size);
+    } while (next < inputs.size() && std::ssize(joined) + std::ssize(inputs[next].elements) <= batch_size);
 
     Batch batch{segments};
     if constexpr (std::is_same_v<Element, Token>) {

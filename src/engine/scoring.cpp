@@ -12,8 +12,10 @@ const Metadata& settings(const Model& model) { return model.definition().checkpo
 
 float sigmoid(float logit) { return static_cast<float>(1 / (1 + std::exp(-double{logit}))); }
 
-/// By logit, since scores saturate.
-void sort_best_first(std::vector<Score>& scores) { std::ranges::stable_sort(scores, std::greater(), &Score::logit); }
+/// By logit, since scores saturate. Ties keep their order.
+void sort_best_first(std::vector<Score>& scores) {
+  std::ranges::sort(scores, {}, [](const Score& score) { return std::pair(-score.logit, score.index); });
+}
 
 /// Fills the places of a prompt in one pass, so that a query may itself say "{document}".
 MarkedText filled(std::string_view form, std::string_view query, std::string_view document) {
