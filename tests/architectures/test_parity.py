@@ -1,12 +1,14 @@
 """Every registered architecture against its oracle. harness.py says how to add a case."""
 
 import importlib
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from architectures.harness import assert_close
-from architectures.tasks import BY_CAPABILITY, EXACT
+from architectures.tasks import BY_CAPABILITY, EXACT, Logits
+from support.checkpoints import PROBES
 from support.program import inferrel, report
 
 CAPABILITIES = {entry["name"]: entry["capabilities"] for entry in report("architectures")}
@@ -28,6 +30,11 @@ def check_default_precision(task, path, exact):
     check_same_bits(task, path, result)
     # The median, since a rounded cache may send a token to another expert.
     assert np.median(np.abs(result - exact)) < 5e-3 * exact.std()
+
+
+def check_among_other_sequences(path):
+    result = subprocess.run([PROBES / "batch_probe", path], capture_output=True, text=True, timeout=60)
+    assert result.returncode == 0, result.stderr
 
 
 def check_conversion(task, variant, folder, exact):
@@ -54,6 +61,8 @@ def check_variant(name, variant, scratch):
     task.check_more(path, exact)
     check_same_bits(task, path, exact, *EXACT)
     check_default_precision(task, path, exact)
+    if isinstance(task, Logits):
+        check_among_other_sequences(path)
     if built.gguf and built.folder:
         assert_close(task.inferrel(built.folder, *EXACT, "-t", 1), exact)
     if built.folder:
