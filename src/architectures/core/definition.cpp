@@ -68,7 +68,7 @@ void define(Definition& model, const DefinitionOptions& options, const Architect
   const std::unique_ptr<Architecture> architecture = record.create();
   model.architecture = record.name;
 
-  const std::vector<Adapter> adapters = mapped_adapters(options.adapters, model.checkpoint, *architecture, record.name);
+  std::vector<Adapter> adapters = mapped_adapters(options.adapters, model.checkpoint, *architecture, record.name);
 
   Contract contract{model.checkpoint, record.name, options.quantization};
   std::optional<FolderView> folder;
@@ -97,7 +97,12 @@ void define(Definition& model, const DefinitionOptions& options, const Architect
   model.network = std::move(builder.network());
   if (root.flag("fixed_context", false))
     model.network.max_positions = std::min(model.network.max_positions, root.size("context_length"));
-  for (const Adapter& adapter : adapters) apply_adapter(adapter, model.network);
+  for (Adapter& adapter : adapters) {
+    // The layers after a hidden state are not built.
+    if (options.hidden_state)
+      std::erase_if(adapter.changes, [&](const auto& change) { return !model.uses.contains(change.first); });
+    apply_adapter(adapter, model.network);
+  }
   for (auto& [entry, graph] : model.network.graphs) optimize(graph);
   model.capabilities = capabilities_of(model, record.capabilities);
 }
