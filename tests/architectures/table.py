@@ -53,7 +53,7 @@ def row(entry, variants):
     written = [variant for variant in variants if isinstance(variant, Gguf)]
     stock = [variant for variant in variants if not isinstance(variant, Gguf)]
     oracles = {oracle(variant, entry["hf_classes"]) for variant in variants}
-    has_folder = stock or any(variant.folder for variant in written)
+    has_folder = stock or any(variant.folder or type(variant) is not Gguf for variant in written)
     forms = ["GGUF"] * bool(written) + ["folder", "converted"] * bool(has_folder)
     cells = [entry["capabilities"], entry["hf_classes"], sorted(oracles, reverse=True), forms]
     return f"| {entry['name']} | {' | '.join(', '.join(cell) for cell in cells)} | {REAL.get(entry['name'], '')} |"
