@@ -1,18 +1,17 @@
 #include "base/text_file.h"
 
-#include <cerrno>
 #include <fstream>
 #include <sstream>
-#include <system_error>
 
 #include "base/error.h"
+#include "base/file.h"
 
 namespace inferrel {
 
 std::string read_text_file(const std::filesystem::path& path) {
   if (std::filesystem::is_directory(path)) fail("{} is a folder; name a text file", path.string());
   const std::ifstream file(path, std::ios::binary);
-  if (!file) fail("cannot read {}: {}; check the path", path.string(), std::generic_category().message(errno));
+  if (!file) fail("cannot read {}: {}; check the path", path.string(), last_system_error());
   std::ostringstream text;
   text << file.rdbuf();
   return without_byte_order_mark(std::move(text).str(), path.string());
