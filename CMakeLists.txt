@@ -23,34 +23,33 @@ inferrel_room(graph PUBLIC room_loading)
 inferrel_room(layers PUBLIC room_graph)
 inferrel_room(architectures PUBLIC room_layers)
 inferrel_room(backends PUBLIC room_graph PRIVATE hwy::hwy)
-inferrel_room(audio PUBLIC room_base PRIVATE c::sndfile c::soxr Eigen3::Eigen)
+inferrel_room(audio PUBLIC room_base PRIVATE hwy::hwy c::sndfile c::soxr Eigen3::Eigen)
 inferrel_room(memory PUBLIC room_graph)
 # Nothing refers to an architecture's file, so the linker must be told to keep it.
 inferrel_room(engine PUBLIC room_text room_audio room_backends room_memory room_layers
               "$<LINK_LIBRARY:WHOLE_ARCHIVE,room_architectures>")
 inferrel_room(convert PUBLIC room_text room_layers "$<LINK_LIBRARY:WHOLE_ARCHIVE,room_architectures>")
+inferrel_room(index PUBLIC room_engine PRIVATE c::sqlite3 hwy::hwy)
+inferrel_room(server PUBLIC room_engine PRIVATE httplib::httplib)
+include(cmake/Grammar.cmake OPTIONAL)
+include(cmake/ChatPage.cmake OPTIONAL)
 
 # One shared library of all rooms, so that the program and its plugins share one registry.
 add_library(inferrel_library SHARED)
-foreach(room base loading text graph layers backends audio memory engine convert)
+foreach(room base loading text graph layers backends audio memory engine convert index server)
   target_sources(inferrel_library PRIVATE $<TARGET_OBJECTS:room_${room}>)
 endforeach()
-target_link_libraries(inferrel_library PRIVATE room_engine room_convert)
+target_link_libraries(inferrel_library PRIVATE room_engine room_convert room_index room_server)
 set_target_properties(inferrel_library PROPERTIES OUTPUT_NAME inferrel)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(inferrel ${cli_sources})
 target_include_directories(inferrel PRIVATE src)
-target_precompile_headers(inferrel PRIVATE ${common_headers} src/cli/open_model.h)
+target_precompile_headers(inferrel PRIVATE ${common_headers} <cli/open_model.h>)
 target_link_libraries(inferrel PRIVATE inferrel_library fmt::fmt nlohmann_json::nlohmann_json CLI11::CLI11 c::edit)
 # The parser runs once, and optimising its templates would take longer than any other file.
 set_source_files_properties(src/cli/main.cpp PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS INFERREL_VERSION="${PROJECT_VERSION}")
-
-# Each instruction set multiplies the kernels' build time, so keep those that differ in what matters: AVX-512 with
-# VNNI, AVX2, NEON with dot products, and the processor family's baseline.
-target_compile_definitions(room_backends PRIVATE
-  "HWY_DISABLED_TARGETS=(~(HWY_AVX3_DL|HWY_AVX2|HWY_SSE2|HWY_NEON_BF16|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR))")
 
 include(cmake/Plugins.cmake)
 

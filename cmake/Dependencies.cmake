@@ -17,6 +17,11 @@ foreach(package CLI11 Eigen3 fmt hwy nlohmann_json)
   find_package(${package} CONFIG REQUIRED)
 endforeach()
 
+# Each instruction set multiplies the kernels' build time, so keep those that differ in what matters: AVX-512 with
+# VNNI, AVX2, NEON with dot products, and the processor family's baseline.
+target_compile_definitions(hwy::hwy INTERFACE
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX3_DL|HWY_AVX2|HWY_SSE2|HWY_NEON_BF16|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR))")
+
 # Finds a C library without pkg-config, which a fresh machine may lack.
 function(inferrel_c_library name header)
   find_library(${name}_LIBRARY ${name} REQUIRED)
@@ -30,6 +35,7 @@ inferrel_c_library(edit histedit.h)
 inferrel_c_library(pcre2-8 pcre2.h)
 inferrel_c_library(sndfile sndfile.h)
 inferrel_c_library(soxr soxr.h)
+inferrel_c_library(sqlite3 sqlite3.h)
 inferrel_c_library(utf8proc utf8proc.h)
 
 # cpp-httplib's own package file insists on compression libraries that we do not use.

@@ -23,7 +23,9 @@ ALLOWED: dict[str, set[str]] = {
     **CORE,
     "engine": set(CORE),
     "convert": {"architectures", "text", "loading"},
-    "cli": {*CORE, "engine", "convert"},
+    "index": {*CORE, "engine"},
+    "server": {*CORE, "engine"},
+    "cli": {*CORE, "engine", "convert", "index", "server"},
 }
 
 

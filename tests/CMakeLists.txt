@@ -27,6 +27,9 @@ inferrel_test(backends room_backends)
 inferrel_test(architectures room_engine)
 inferrel_test(memory room_memory room_backends)
 inferrel_test(engine room_engine)
+inferrel_test(audio room_audio)
+inferrel_test(index room_index)
+inferrel_test(server room_server)
 
 # Each file in tests/probes is a program through which the Python tests reach a part that has no command.
 file(GLOB probes CONFIGURE_DEPENDS probes/*.cpp)

@@ -90,7 +90,7 @@ Record measure(const std::shared_ptr<const Model>& model, const Test& test, cons
           {"devices", device.name()},
           {"model_filename", common.model},
           {"model_type", model->definition().architecture},
-          {"n_batch", arguments.batch},
+          {"n_batch", context.batch()},
           {"n_threads", int64_t{device.threads()}},
           {"n_prompt", test.prompt},
           {"n_gen", test.generation},

@@ -1,3 +1,5 @@
+#include "cli/embed.h"
+
 // The commands that take many texts or recordings, and give a line for each.
 
 #include <fmt/ranges.h>

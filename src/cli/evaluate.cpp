@@ -1,3 +1,5 @@
+#include "cli/evaluate.h"
+
 // The commands that show what a model predicts, without generating.
 
 #include "cli/console.h"

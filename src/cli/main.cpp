@@ -1,4 +1,4 @@
-// The command line's grammar. The commands themselves are declared in commands.h.
+// The command line's grammar. Only this file includes the parser, through options/, since it is slow to compile.
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -7,122 +7,12 @@
 
 #include "architectures/core/plugin_loader.h"
 #include "base/error.h"
-#include "cli/commands.h"
+#include "cli/evaluate.h"
+#include "cli/options/run.h"
+#include "cli/options/vectors.h"
 
 namespace inferrel::cli {
 namespace {
-
-constexpr int kMostThreads = 1024;
-const CLI::Range kPositive(int64_t{1}, int64_t{1} << 24, "");
-const CLI::Range kCount(int64_t{0}, int64_t{1} << 24, "");
-
-void add_common(CLI::App& app, CommonArguments& common, bool with_threads = true) {
-  const auto add = [&](const std::string& name, auto& value, const std::string& help) {
-    return app.add_option(name, value, help)->group("Common options");
-  };
-  if (with_threads) {
-    add("-t,--threads", common.threads, "Compute threads (default: one for each usable core)")
-        ->check(CLI::Range(-1, kMostThreads, ""));
-  }
-  add("-q,--quantize", common.quantization, "Quantize while loading: Q8_0, Q4_K_M, Q4_0, F16 and so on");
-  add("--precision", common.precision, "f32 computes and caches everything in F32")
-      ->check(CLI::IsMember({"auto", "f32"}));
-  add("--device", common.device, "auto, or a name from `inferrel devices`");
-  // Each use of these adds to the list, before the command or after it.
-  const auto add_repeated = [&](const std::string& name, std::vector<std::string>& values, const std::string& help) {
-    app.add_option_function<std::string>(
-           name, [&values](const std::string& value) { values.push_back(value); }, help)
-        ->trigger_on_parse()
-        ->group("Common options");
-  };
-  add_repeated("--lora", common.adapters, "A LoRA adapter: a PEFT folder, a GGUF file or a hub name; may be repeated");
-  add_repeated("--lora-scaled", common.scaled_adapters, "The same with a strength, as PATH:SCALE");
-  add_repeated("--plugin", common.plugins, "A library of more architectures; may be repeated");
-  app.add_option("--gpu-layers,--n-gpu-layers")->description("Has no effect on a CPU")->group("Common options");
-  app.add_flag("--offline", common.offline, "Never use the network")->group("Common options");
-}
-
-CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::string& help, CommonArguments& common) {
-  CLI::App& command = *app.add_subcommand(name, help);
-  command
-      .add_option("model,-m,--model", common.model,
-                  "A GGUF file, a folder, owner/name[:quant] on the hub, or an Ollama name")
-      ->required();
-  add_common(command, common, name != "bench");
-  return command;
-}
-
-void add_context(CLI::App& command, ContextArguments& context) {
-  command.add_option("-c,--ctx-size", context.length, "Context length (default: the model's, as far as memory allows)")
-      ->check(kCount);
-  command.add_option("-b,--batch-size", context.batch, "Tokens evaluated at once")
-      ->check(kPositive)
-      ->capture_default_str();
-}
-
-void add_text(CLI::App& command, TextArguments& text, const std::string& what) {
-  CLI::Option* direct = command.add_option("-p,--prompt", text.text, what);
-  command.add_option("-f,--file", text.file, what + ", from a file")->excludes(direct);
-}
-
-/// CLI11 takes a comma for a thousands separator, and would read 0,7 as 7.
-std::string without_comma(const std::string& number) {
-  return number.find(',') == std::string::npos ? "" : str("{} has a comma; write a decimal point", number);
-}
-
-void add_sampling(CLI::App& command, SamplingArguments& sampling) {
-  const std::string group = "Sampling (the defaults are the model's own)";
-  const auto add = [&](const std::string& name, auto& value, const std::string& help) {
-    return command.add_option(name, value, help)->group(group)->check(without_comma);
-  };
-  add("--temp,--temperature", sampling.temperature, "0 always takes the likeliest token");
-  add("--top-k", sampling.top_k, "Keep this many tokens; 0 keeps all");
-  add("--top-p", sampling.top_p, "Keep the likeliest tokens that make up this share");
-  add("--min-p", sampling.min_p, "Drop tokens below this share of the likeliest");
-  add("--repeat-penalty", sampling.repeat_penalty, "Divide the logits of recent tokens; 1 is none");
-  add("--presence-penalty", sampling.presence_penalty, "Subtract from the logits of recent tokens");
-  add("--frequency-penalty", sampling.frequency_penalty, "Subtract for each recent use of a token");
-  add("--repeat-last-n", sampling.repeat_last_n, "How many tokens count as recent; -1 is all");
-  add("-l,--logit-bias", sampling.logit_bias, "ID+BIAS or ID-BIAS; ID-inf forbids a token")->allow_extra_args(false);
-  add("-s,--seed", sampling.seed, "-1 picks one at random");
-  command.add_flag("--ignore-eos", sampling.ignore_eos, "Never end the text")->group(group);
-}
-
-void add_run(CLI::App& app, CommonArguments& common, RunArguments& arguments) {
-  CLI::App& command = add_model_command(app, "run", "Answer a prompt or a pipe, or chat", common);
-  add_text(command, arguments.prompt, "The prompt");
-  command.add_option("-n,--n-predict", arguments.max_tokens, "The most tokens to generate; -1 is no limit")
-      ->check(CLI::Range(int64_t{-1}, INT64_MAX, ""));
-  CLI::Option* raw = command.add_flag("--raw", arguments.raw, "Continue the text, without the chat template");
-  command.add_option("--system,--system-prompt", arguments.system, "The system message")->excludes(raw);
-  command.add_option("--chat-template-file", arguments.template_file, "A Jinja template in place of the model's")
-      ->excludes(raw);
-  command.add_option("-r,--stop", arguments.stop, "End the answer before this text; may be repeated")
-      ->allow_extra_args(false);
-  command.add_flag("-v,--verbose", arguments.verbose, "Report the device, token counts and speed on standard error");
-  add_context(command, arguments.context);
-  add_sampling(command, arguments.sampling);
-  command.callback([&] { run(common, arguments); });
-}
-
-void add_embed(CLI::App& app, CommonArguments& common, EmbedArguments& arguments) {
-  CLI::App& command = add_model_command(app, "embed", "Turn texts or recordings into vectors", common);
-  command.add_option("files", arguments.files, "A vector for each file (default: for each line of standard input)");
-  command.add_option("-p,--text", arguments.texts, "Texts to embed");
-  // The parser would take an empty name for an absent one.
-  command.add_option_function<std::string>(
-      "--prompt-name", [&](const std::string& name) { arguments.prompt_name = name; },
-      "Which of the model's prompts goes before each text");
-  command
-      .add_option("--pooling", arguments.pooling,
-                  "In place of the model's own; none gives a vector for each token or frame")
-      ->check(CLI::IsMember({"none", "mean", "cls", "last"}));
-  command.add_flag_function(
-      "--normalize,!--no-normalize", [&](int64_t count) { arguments.normalize = count > 0; },
-      "Scale to unit length (default: for pooled text only)");
-  command.add_option("-o,--output", arguments.output, "Write a .npy file in place of JSON Lines");
-  command.callback([&] { embed(common, arguments); });
-}
 
 void add_synthesize(CLI::App& app, CommonArguments& common, SynthesizeArguments& arguments) {
   CLI::App& command = add_model_command(app, "synthesize", "Turn an audio codec's codes into sound", common);
@@ -130,20 +20,6 @@ void add_synthesize(CLI::App& app, CommonArguments& common, SynthesizeArguments&
   command.add_option("-f,--file", arguments.codes.file, "The codes, from a file")->excludes(direct);
   command.add_option("-o,--output", arguments.output, "The WAV file to write")->required();
   command.callback([&] { synthesize(common, arguments); });
-}
-
-void add_scoring(CLI::App& app, CommonArguments& common, RerankArguments& arguments) {
-  CLI::App& ranker = add_model_command(app, "rerank", "Order documents by how well they answer a query", common);
-  ranker.add_option("--query", arguments.query, "What the documents should answer")->required();
-  ranker.add_option("--top-n", arguments.top_n, "Print only this many of the best")->check(kPositive);
-  ranker.callback([&] { rerank(common, arguments); });
-
-  CLI::App& classifier = add_model_command(app, "classify", "Score texts for each of a model's labels", common);
-  classifier.callback([&] { classify(common, arguments); });
-  for (CLI::App* command : {&ranker, &classifier}) {
-    command->add_option("files", arguments.files, "A text in each file (default: on each line of standard input)");
-    command->add_option("-p,--text", arguments.texts, "Texts to score");
-  }
 }
 
 void add_logits(CLI::App& app, CommonArguments& common, LogitsArguments& arguments) {
@@ -185,9 +61,8 @@ void add_bench(CLI::App& app, CommonArguments& common, BenchArguments& arguments
   command.add_option("-r,--repetitions", arguments.repetitions, "Runs of each test")
       ->check(kPositive)
       ->capture_default_str();
-  command.add_option("-b,--batch-size", arguments.batch, "Tokens evaluated at once")
-      ->check(kPositive)
-      ->capture_default_str();
+  command.add_option("-b,--batch-size", arguments.batch, "Tokens evaluated at once (default: the device's choice)")
+      ->check(kPositive);
   command.add_option("-o,--output", arguments.format, "The format")
       ->check(CLI::IsMember({"md", "json", "jsonl", "csv"}))
       ->capture_default_str();
@@ -235,7 +110,9 @@ std::string escaped(const std::string& argument) {
 /// llama.cpp has long flags with one dash, which CLI11 would read as runs of short ones.
 std::string respelled(const std::string& argument) {
   static const std::map<std::string, std::string> kFlags{
-      {"-hf", "--model"}, {"-sys", "--system"}, {"-no-cnv", "--raw"}, {"-ngl", "--gpu-layers"}};
+      {"-hf", "--model"},         {"-sys", "--system"},         {"-no-cnv", "--raw"},     {"-ngl", "--gpu-layers"},
+      {"-dev", "--device"},       {"-cmoe", "--cpu-moe"},       {"-md", "--model-draft"}, {"-ctk", "--cache-type-k"},
+      {"-ctv", "--cache-type-v"}, {"-jf", "--json-schema-file"}};
   return kFlags.contains(argument) ? kFlags.at(argument) : argument;
 }
 
@@ -246,9 +123,8 @@ int parse_and_run(int argc, char** argv) {
 
   CommonArguments common;
   RunArguments run;
-  EmbedArguments embed;
+  VectorCommands vectors;
   SynthesizeArguments synthesize;
-  RerankArguments scoring;
   LogitsArguments logits;
   PerplexityArguments perplexity;
   BenchArguments bench;
@@ -257,9 +133,8 @@ int parse_and_run(int argc, char** argv) {
   bool json = false;
   add_common(app, common);
   add_run(app, common, run);
-  add_embed(app, common, embed);
+  vectors.add(app, common);
   add_synthesize(app, common, synthesize);
-  add_scoring(app, common, scoring);
   add_logits(app, common, logits);
   add_perplexity(app, common, perplexity);
   add_bench(app, common, bench);

@@ -15,6 +15,4 @@ Definition open_definition(const CommonArguments& common, std::optional<Pooling>
 
 std::shared_ptr<const Model> load_model(const CommonArguments& common, Definition definition);
 
-std::unique_ptr<Context> open_context(const CommonArguments& common, const ContextArguments& arguments);
-
 }  // namespace inferrel::cli

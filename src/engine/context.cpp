@@ -14,14 +14,14 @@ StateLayout layout_to_generate(const Model& model) {
   return {model.network().states, model.program()};
 }
 
-/// Leaves room for a batch's working values, the tokenizer and the program itself.
-int64_t memory_for_states(const Device& device) {
-  constexpr int64_t kWorkingMemory = 384 << 20;
-  return device.free_memory() - std::min(kWorkingMemory, device.free_memory() / 2);
+int64_t memory_for_states(const Model& model) {
+  const int64_t free = model.device().free_memory();
+  return free - std::min(model.program().advice().working_memory, free / 2);
 }
 
-int64_t fitted_length(const Model& model, const StateLayout& layout, const ContextOptions& options, int64_t memory) {
-  const auto bytes_for = [&](int64_t length) { return layout.peak_bytes(length, options.batch, length); };
+int64_t fitted_length(const Model& model, const StateLayout& layout, const ContextOptions& options, int64_t batch,
+                      int64_t memory) {
+  const auto bytes_for = [&](int64_t length) { return layout.peak_bytes(length, batch, length); };
   int64_t length = options.length == 0 ? model.context_length() : checked_size("context length", options.length);
   if (length > model.network().max_positions) {
     fail("a context of {} tokens is more than the {} positions that this model has; ask for less with -c", length,
@@ -56,9 +56,9 @@ Scheduler::Limits batch_limits(const Model& model, int64_t batch) {
 Context::Context(std::shared_ptr<const Model> model, const ContextOptions& options)
     : model_(std::move(model)),
       layout_(layout_to_generate(*model_)),
-      batch_(checked_batch(options.batch)),
-      memory_(options.memory > 0 ? options.memory : memory_for_states(model_->device())),
-      length_(fitted_length(*model_, layout_, options, memory_)),
+      batch_(checked_batch(options.batch.value_or(model_->program().advice().tokens))),
+      memory_(options.memory > 0 ? options.memory : memory_for_states(*model_)),
+      length_(fitted_length(*model_, layout_, options, batch_, memory_)),
       scheduler_(layout_, model_->device(), memory_, batch_limits(*model_, batch_)),
       decoder_(model_->program().executor(Entry::decode)),
       encoder_(model_->has_encoder() ? model_->program().executor(Entry::encode) : nullptr) {}

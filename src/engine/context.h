@@ -6,9 +6,9 @@
 namespace inferrel {
 
 struct ContextOptions {
-  int64_t length = 0;   ///< Of one sequence. 0: the model's own, or as much of it as fits in memory.
-  int64_t batch = 512;  ///< Tokens evaluated at once.
-  int64_t memory = 0;   ///< For all sequences' states. 0: what the device has free, less room to work in.
+  int64_t length = 0;              ///< Of one sequence. 0: the model's own, or as much of it as fits in memory.
+  std::optional<int64_t> batch{};  ///< Tokens evaluated at once. By default, what suits the device.
+  int64_t memory = 0;              ///< For all sequences' states. 0: what the device has free, less room to work in.
 };
 
 /// Generates with a model, for any number of sequences at once. It owns all that changes: buffers, states and the
@@ -19,6 +19,7 @@ class Context {
 
   const Model& model() const { return *model_; }
   int64_t length() const { return length_; }
+  int64_t batch() const { return batch_; }
 
   /// Queues a request. Fails at once if it can never be served.
   std::shared_ptr<Sequence> submit(Request request);

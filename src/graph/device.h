@@ -38,6 +38,9 @@ struct Batch {
   std::span<const Segment> segments;
   std::span<const Token> tokens{};
   std::span<const float> vectors{};
+  /// If not 0, only this many of each result row's largest values are wanted. A device for which whole rows are
+  /// costly to hand over may then return just those: see Executor::shortlisted.
+  int64_t shortlist = 0;
 };
 
 /// Rows of floats in the host's memory.
@@ -57,6 +60,15 @@ class Executor {
   virtual ~Executor() = default;
   /// The rows last until the next run.
   virtual Rows run(const Batch& batch) = 0;
+  /// Empty if the last run returned whole rows. Else the column of each value that it returned, row after row. A row's
+  /// values come largest first, ties by column, and NaN counts as the largest.
+  virtual std::span<const Token> shortlisted() const { return {}; }
+};
+
+/// The batch that keeps a device busy.
+struct BatchAdvice {
+  int64_t tokens;
+  int64_t working_memory;  ///< To leave free for it.
 };
 
 /// A network with its weights on a device. It must outlive its executors, which threads may run at once.
@@ -65,6 +77,7 @@ class Program {
   virtual ~Program() = default;
   virtual std::unique_ptr<Executor> executor(Entry entry) const = 0;
   virtual int64_t page_bytes(const StateSpec& state) const = 0;
+  virtual BatchAdvice advice() const = 0;
 };
 
 /// Runs graphs. It owns the threads and the memory budget that all its models share, and must outlive them.
@@ -79,6 +92,8 @@ class Device {
   virtual int64_t free_memory() const = 0;
   /// Fails with the sizes if the budget is short. `purpose` is for that message.
   virtual std::shared_ptr<std::byte> allocate(int64_t bytes, std::string_view purpose) = 0;
+  /// Either side may be the device's memory or the host's. The host must not touch a device's memory in any other way.
+  virtual void copy(std::byte* to, const std::byte* from, int64_t bytes) = 0;
 
   /// Reads and packs the weights. The network must outlive the program.
   virtual std::unique_ptr<Program> load(const Network& network, Precision precision) = 0;

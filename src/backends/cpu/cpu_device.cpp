@@ -1,5 +1,6 @@
 #include "backends/cpu/cpu_device.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "backends/cpu/program.h"
@@ -32,6 +33,8 @@ class CpuDevice final : public Device {
     free_ -= bytes;
     return {pages.get(), [this, pages, bytes](std::byte*) { free_ += bytes; }};
   }
+
+  void copy(std::byte* to, const std::byte* from, int64_t bytes) override { std::copy_n(from, bytes, to); }
 
   std::unique_ptr<Program> load(const Network& network, Precision precision) override {
     return make_program(network, precision, kernels_, *this, pool_);

@@ -56,6 +56,9 @@ class CpuProgram final : public Program {
                               : kernels_.head_bytes(head_format(state, precision_)));
   }
 
+  /// The memory is also for the tokenizer and the program itself.
+  BatchAdvice advice() const override { return {.tokens = 512, .working_memory = 384 << 20}; }
+
  private:
   friend class CpuExecutor;
 

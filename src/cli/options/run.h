@@ -1,0 +1,48 @@
+#pragma once
+
+#include "cli/options/context.h"
+#include "cli/run.h"
+
+namespace inferrel::cli {
+
+/// CLI11 takes a comma for a thousands separator, and would read 0,7 as 7.
+inline std::string without_comma(const std::string& number) {
+  return number.find(',') == std::string::npos ? "" : str("{} has a comma; write a decimal point", number);
+}
+
+inline void add_sampling(CLI::App& command, SamplingArguments& sampling) {
+  const std::string group = "Sampling (the defaults are the model's own)";
+  const auto add = [&](const std::string& name, auto& value, const std::string& help) {
+    return command.add_option(name, value, help)->group(group)->check(without_comma);
+  };
+  add("--temp,--temperature", sampling.temperature, "0 always takes the likeliest token");
+  add("--top-k", sampling.top_k, "Keep this many tokens; 0 keeps all");
+  add("--top-p", sampling.top_p, "Keep the likeliest tokens that make up this share");
+  add("--min-p", sampling.min_p, "Drop tokens below this share of the likeliest");
+  add("--repeat-penalty", sampling.repeat_penalty, "Divide the logits of recent tokens; 1 is none");
+  add("--presence-penalty", sampling.presence_penalty, "Subtract from the logits of recent tokens");
+  add("--frequency-penalty", sampling.frequency_penalty, "Subtract for each recent use of a token");
+  add("--repeat-last-n", sampling.repeat_last_n, "How many tokens count as recent; -1 is all");
+  add("-l,--logit-bias", sampling.logit_bias, "ID+BIAS or ID-BIAS; ID-inf forbids a token")->allow_extra_args(false);
+  add("-s,--seed", sampling.seed, "-1 picks one at random");
+  command.add_flag("--ignore-eos", sampling.ignore_eos, "Never end the text")->group(group);
+}
+
+inline void add_run(CLI::App& app, CommonArguments& common, RunArguments& arguments) {
+  CLI::App& command = add_model_command(app, "run", "Answer a prompt or a pipe, or chat", common);
+  add_text(command, arguments.prompt, "The prompt");
+  command.add_option("-n,--n-predict", arguments.max_tokens, "The most tokens to generate; -1 is no limit")
+      ->check(CLI::Range(int64_t{-1}, INT64_MAX, ""));
+  CLI::Option* raw = command.add_flag("--raw", arguments.raw, "Continue the text, without the chat template");
+  command.add_option("--system,--system-prompt", arguments.system, "The system message")->excludes(raw);
+  command.add_option("--chat-template-file", arguments.template_file, "A Jinja template in place of the model's")
+      ->excludes(raw);
+  command.add_option("-r,--stop", arguments.stop, "End the answer before this text; may be repeated")
+      ->allow_extra_args(false);
+  command.add_flag("-v,--verbose", arguments.verbose, "Report the device, token counts and speed on standard error");
+  add_context(command, arguments.context);
+  add_sampling(command, arguments.sampling);
+  command.callback([&] { run(common, arguments); });
+}
+
+}  // namespace inferrel::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "cli/open_context.h"
+
+namespace inferrel::cli {
+
+struct SamplingArguments {
+  std::optional<float> temperature, top_p, min_p, repeat_penalty, presence_penalty, frequency_penalty;
+  std::optional<int64_t> top_k, repeat_last_n;
+  int64_t seed = -1;
+  std::vector<std::string> logit_bias;
+  bool ignore_eos = false;
+};
+
+struct RunArguments {
+  TextArguments prompt;
+  std::optional<std::string> system;
+  std::string template_file;
+  bool raw = false;
+  int64_t max_tokens = -1;
+  std::vector<std::string> stop;
+  bool verbose = false;
+  SamplingArguments sampling;
+  ContextArguments context;
+};
+
+void run(const CommonArguments& common, const RunArguments& arguments);
+
+}  // namespace inferrel::cli
