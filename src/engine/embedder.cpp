@@ -78,48 +78,50 @@ void Embedder::run(Entry entry, std::span<const Input<Element>> inputs, int64_t 
 }
 
 void Embedder::run_tokens(Entry entry, std::span<const Input<Token>> inputs, const Receiver& receiver) {
-  constexpr int64_t kBatchTokens = 512;
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    const std::span<const Token> tokens = inputs[index].elements;
-    model_->check_tokens(tokens);
-    if (tokens.empty()) fail("input {} has no tokens; give some text", index + 1);
-    if (std::ssize(tokens) > model_->context_length()) {
-      fail("input {} has {} tokens, but the model's context holds {}; split it", index + 1, tokens.size(),
-           model_->context_length());
-    }
+  for (size_t index = 0; index < inputs.size(); ++index) check(inputs[index].elements, index);
+  run(entry, inputs, model_->program().advice().tokens, receiver);
+}
+
+int64_t Embedder::longest_input() const { return model_->context_length(); }
+
+void Embedder::check(std::span<const Token> tokens, size_t index) const {
+  model_->check_tokens(tokens);
+  if (tokens.empty()) fail("input {} has no tokens; give some text", index + 1);
+  if (std::ssize(tokens) > longest_input()) {
+    fail("input {} has {} tokens, but the model's context holds {}; split it", index + 1, tokens.size(),
+         longest_input());
   }
-  run(entry, inputs, kBatchTokens, receiver);
+}
+
+PreparedText Embedder::prepare(std::string_view text, const std::optional<std::string>& prompt_name) const {
+  require(model_->definition(), &Capabilities::embed_text);
+  const Metadata& settings = model_->definition().checkpoint.metadata;
+  const bool lowercase = settings.flag("inferrel.lowercase", false);
+  const auto cased = [&](std::string_view part) {
+    return lowercase ? tokenizers::lowercase()(tokenizers::valid_utf8(part)) : std::string(part);
+  };
+  const std::string prompt = cased(find_prompt(settings, prompt_name));
+  const Tokenizer& tokenizer = model_->tokenizer();
+  MarkedText whole{prompt + cased(text)};
+  if (prompt.empty()) return {tokenizer.encode(whole, {.parse_special = false})};
+  // The prompt may hold special tokens, and the text may not.
+  const bool has_special = tokenizer.encode(prompt) != tokenizer.encode(prompt, {.parse_special = false});
+  if (has_special) whole.literal = {{prompt.size(), whole.text.size()}};
+  return {tokenizer.encode(whole, {.parse_special = has_special}), prompt_length(tokenizer, prompt)};
+}
+
+void Embedder::embed(std::span<const PreparedText> texts, const Receiver& receiver) {
+  require(model_->definition(), &Capabilities::embed_text);
+  std::vector<Input<Token>> inputs;
+  for (const PreparedText& text : texts) inputs.push_back({.elements = text.tokens, .unpooled = text.unpooled});
+  run_tokens(Entry::text, inputs, receiver);
 }
 
 void Embedder::embed_texts(std::span<const std::string> texts, const Receiver& receiver,
                            const std::optional<std::string>& prompt_name) {
-  require(model_->definition(), &Capabilities::embed_text);
-  const Metadata& settings = model_->definition().checkpoint.metadata;
-  const bool lowercase = settings.flag("inferrel.lowercase", false);
-  const auto cased = [&](const std::string& text) {
-    return lowercase ? tokenizers::lowercase()(tokenizers::valid_utf8(text)) : text;
-  };
-  const std::string prompt = cased(find_prompt(settings, prompt_name));
-  const Tokenizer& tokenizer = model_->tokenizer();
-  const int64_t unpooled = prompt_length(tokenizer, prompt);
-  // The prompt may hold special tokens, and the texts may not.
-  const bool has_special = tokenizer.encode(prompt) != tokenizer.encode(prompt, {.parse_special = false});
-  std::vector<std::vector<Token>> tokens(texts.size());
-  std::vector<Input<Token>> inputs;
-  for (size_t index = 0; index < texts.size(); ++index) {
-    MarkedText text{prompt + cased(texts[index])};
-    if (has_special) text.literal = {{prompt.size(), text.text.size()}};
-    tokens[index] = tokenizer.encode(text, {.parse_special = has_special});
-    inputs.push_back({.elements = tokens[index], .unpooled = unpooled});
-  }
-  run_tokens(Entry::text, inputs, receiver);
-}
-
-void Embedder::embed_tokens(std::span<const std::vector<Token>> texts, const Receiver& receiver) {
-  require(model_->definition(), &Capabilities::embed_text);
-  std::vector<Input<Token>> inputs;
-  for (const std::vector<Token>& tokens : texts) inputs.push_back({tokens});
-  run_tokens(Entry::text, inputs, receiver);
+  std::vector<PreparedText> prepared;
+  for (const std::string& text : texts) prepared.push_back(prepare(text, prompt_name));
+  embed(prepared, receiver);
 }
 
 void Embedder::score(std::span<const TokenPair> inputs, const Receiver& receiver) {

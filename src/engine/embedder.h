@@ -6,7 +6,14 @@
 
 namespace inferrel {
 
-/// Turns texts or recordings into vectors, many at once and each whole. One thread at a time may use it.
+/// A text as the model takes it.
+struct PreparedText {
+  std::vector<Token> tokens;
+  int64_t unpooled = 0;  ///< Leading tokens, the prompt's, that a model may leave out of its mean.
+};
+
+/// Turns texts into vectors, many at once and each whole. One thread at a time may use it, but any may call its const
+/// methods.
 class Embedder {
  public:
   /// Given each input's result, in order: one row, or one for each token or frame if the model does not pool.
@@ -16,10 +23,17 @@ class Embedder {
 
   const Model& model() const { return *model_; }
 
-  /// Puts the model's prompt of that name, or else its default prompt, before each text. "" asks for none.
+  /// Puts the model's prompt of that name, or else its default prompt, before the text. "" asks for none.
+  PreparedText prepare(std::string_view text, const std::optional<std::string>& prompt_name = {}) const;
+  /// The most tokens that an input may have.
+  int64_t longest_input() const;
+  /// Fails, naming input `index`, for tokens that `embed` or `score` would refuse.
+  void check(std::span<const Token> tokens, size_t index) const;
+
+  void embed(std::span<const PreparedText> texts, const Receiver& receiver);
+  /// `prepare`, then `embed`.
   void embed_texts(std::span<const std::string> texts, const Receiver& receiver,
                    const std::optional<std::string>& prompt_name = {});
-  void embed_tokens(std::span<const std::vector<Token>> texts, const Receiver& receiver);
   /// Samples at the model's rate.
   void embed_audio(std::span<const std::vector<float>> recordings, const Receiver& receiver);
   /// Each result is a row of logits, one for each label. scoring.h makes scores of them.

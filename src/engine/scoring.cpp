@@ -12,11 +12,6 @@ const Metadata& settings(const Model& model) { return model.definition().checkpo
 
 float sigmoid(float logit) { return static_cast<float>(1 / (1 + std::exp(-double{logit}))); }
 
-/// By logit, since scores saturate. Ties keep their order.
-void sort_best_first(std::vector<Score>& scores) {
-  std::ranges::sort(scores, {}, [](const Score& score) { return std::pair(-score.logit, score.index); });
-}
-
 /// Fills the places of a prompt in one pass, so that a query may itself say "{document}".
 MarkedText filled(std::string_view form, std::string_view query, std::string_view document) {
   constexpr std::string_view kQuery = "{query}";
@@ -64,8 +59,12 @@ std::vector<Score> label_scores(std::span<const float> logits, std::string_view 
 
 }  // namespace
 
-std::vector<Score> rerank(Embedder& embedder, std::string_view query, std::span<const std::string> documents) {
-  const Model& model = embedder.model();
+void sort_best_first(std::vector<Score>& scores) {
+  std::ranges::sort(scores, {}, [](const Score& score) { return std::pair(-score.logit, score.index); });
+}
+
+std::vector<TokenPair> rerank_inputs(const Model& model, std::string_view query,
+                                     std::span<const std::string> documents) {
   require(model.definition(), &Capabilities::rerank);
   const std::string form = settings(model).string("tokenizer.chat_template.rerank", "");
   std::vector<TokenPair> pairs;
@@ -75,12 +74,19 @@ std::vector<Score> rerank(Embedder& embedder, std::string_view query, std::span<
                         : TokenPair{model.tokenizer().encode(filled(form, query, document), {.add_special = false})});
   }
   drop_final_padding(model, pairs);
+  return pairs;
+}
+
+Score relevance(size_t index, std::span<const float> logits) {
+  // The softmax of "yes" and "no" is the sigmoid of their difference.
+  const float logit = logits[0] - (logits.size() == 2 ? logits[1] : 0);
+  return {index, logit, sigmoid(logit)};
+}
+
+std::vector<Score> rerank(Embedder& embedder, std::string_view query, std::span<const std::string> documents) {
   std::vector<Score> scores;
-  embedder.score(pairs, [&](size_t index, const Rows& logits) {
-    // The softmax of "yes" and "no" is the sigmoid of their difference.
-    const float logit = logits[0][0] - (logits.width == 2 ? logits[0][1] : 0);
-    scores.push_back({index, logit, sigmoid(logit)});
-  });
+  embedder.score(rerank_inputs(embedder.model(), query, documents),
+                 [&](size_t index, const Rows& logits) { scores.push_back(relevance(index, logits[0])); });
   sort_best_first(scores);
   return scores;
 }
