@@ -7,16 +7,12 @@
 #include <string>
 #include <string_view>
 
+#include "text/conversation.h"
 #include "text/marked_text.h"
 
 namespace inferrel {
 
 struct Checkpoint;
-
-struct Message {
-  std::string role;
-  std::string content;
-};
 
 /// Turns a conversation into the prompt that a model was trained on, byte for byte as transformers does. What came from
 /// the messages is marked literal, so that a special token typed there stays text.

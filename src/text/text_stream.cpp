@@ -73,7 +73,7 @@ std::string TextStream::push(std::string_view bytes) { return release(decode(par
 
 std::string TextStream::finish() {
   std::string text = release(decode_end(partial_character_));
-  if (!stopped_) text += held_back();
+  if (!stopped()) text += held_back();
   for (StopMatcher& stop : stops_) stop.matched = 0;
   return text;
 }
@@ -86,19 +86,17 @@ std::string_view TextStream::held_back() const {
 }
 
 std::string TextStream::release(std::string_view text) {
-  if (stopped_) return {};
+  if (stopped()) return {};
   const std::string_view earlier = held_back();
   size_t read = 0;
-  size_t stop_size = 0;
-  for (; read < text.size() && stop_size == 0; ++read) {
+  for (; read < text.size() && !stopped(); ++read) {
     for (StopMatcher& stop : stops_) {
       stop.matched = stop.advanced(stop.matched, text[read]);
-      if (stop.matched == stop.text.size()) stop_size = std::max(stop_size, stop.matched);
+      if (stop.matched == stop.text.size() && stop.matched > stop_string_.size()) stop_string_ = stop.text;
     }
   }
-  stopped_ = stop_size > 0;
 
-  const size_t settled = earlier.size() + read - (stopped_ ? stop_size : held_back().size());
+  const size_t settled = earlier.size() + read - (stopped() ? stop_string_.size() : held_back().size());
   std::string released(earlier.substr(0, settled));
   released += text.substr(0, settled - released.size());
   return released;

@@ -19,7 +19,9 @@ class TextStream {
   /// Whatever is still held back, once.
   std::string finish();
   /// Whether a stop string was met. Nothing more comes out after that.
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return !stop_string_.empty(); }
+  /// The one that was met.
+  const std::string& stop_string() const { return stop_string_; }
 
  private:
   /// Follows how much of one stop string the text ends with (Knuth, Morris and Pratt).
@@ -37,7 +39,7 @@ class TextStream {
 
   std::vector<StopMatcher> stops_;
   std::string partial_character_;
-  bool stopped_ = false;
+  std::string stop_string_;
 };
 
 }  // namespace inferrel
