@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "base/error.h"
+#include "base/out_of_memory.h"
 
 namespace inferrel {
 
@@ -11,7 +11,9 @@ std::shared_ptr<std::byte> allocate_pages(int64_t bytes) {
   // The spare address space, which is never touched, lets the start fall on a huge page.
   const size_t mapped = static_cast<size_t>(bytes) + kHugePage;
   void* const mapping = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) fail("the system refused {} of memory; close other programs", format_bytes(bytes));
+  if (mapping == MAP_FAILED) {
+    throw OutOfMemory(str("the system refused {} of memory; close other programs", format_bytes(bytes)));
+  }
   void* start = mapping;
   size_t space = mapped;
   std::align(kHugePage, bytes, start, space);

@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "backends/cpu/program.h"
-#include "base/error.h"
+#include "base/out_of_memory.h"
 #include "base/pages.h"
 #include "base/system.h"
 
@@ -26,8 +26,8 @@ class CpuDevice final : public Device {
 
   std::shared_ptr<std::byte> allocate(int64_t bytes, std::string_view purpose) override {
     if (bytes > free_) {
-      fail("{} need {} of memory, and {} is free; use a smaller model or input, or quantize with -q", purpose,
-           format_bytes(bytes), format_bytes(free_));
+      throw OutOfMemory(str("{} need {} of memory, and {} is free; use a smaller model or input, or quantize with -q",
+                            purpose, format_bytes(bytes), format_bytes(free_)));
     }
     const std::shared_ptr<std::byte> pages = allocate_pages(bytes);
     free_ -= bytes;
