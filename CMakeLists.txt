@@ -24,7 +24,7 @@ inferrel_room(layers PUBLIC room_graph)
 inferrel_room(architectures PUBLIC room_layers)
 inferrel_room(backends PUBLIC room_graph PRIVATE hwy::hwy)
 inferrel_room(audio PUBLIC room_base PRIVATE hwy::hwy c::sndfile c::soxr Eigen3::Eigen)
-inferrel_room(memory PUBLIC room_graph)
+inferrel_room(memory PUBLIC room_graph PRIVATE OpenSSL::Crypto)
 # Nothing refers to an architecture's file, so the linker must be told to keep it.
 inferrel_room(engine PUBLIC room_text room_audio room_backends room_memory room_layers
               "$<LINK_LIBRARY:WHOLE_ARCHIVE,room_architectures>")
