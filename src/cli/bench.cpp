@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "cli/console.h"
+#include "cli/open_context.h"
 #include "cli/open_model.h"
 #include "cli/report.h"
 
@@ -17,6 +18,7 @@ struct Test {
   int64_t prompt;
   int64_t generation;
   int64_t depth;
+  int64_t streams = 1;
 
   int64_t tokens() const { return prompt + generation; }
   int64_t context() const { return depth + tokens() + (generation > 0 ? 1 : 0); }
@@ -26,32 +28,43 @@ std::vector<Test> list_tests(const BenchArguments& arguments) {
   std::vector<Test> tests;
   for (const int64_t depth : arguments.depths) {
     for (const int64_t prompt : arguments.prompts) tests.push_back({prompt, 0, depth});
-    for (const int64_t generation : arguments.generations) tests.push_back({0, generation, depth});
+    for (const int64_t generation : arguments.generations) {
+      for (const int64_t streams : arguments.streams) tests.push_back({0, generation, depth, streams});
+    }
   }
   std::erase_if(tests, [](const Test& test) { return test.tokens() == 0; });
   if (tests.empty()) fail("there is nothing to measure; give -p or -n a length above 0");
   return tests;
 }
 
-/// Fresh random tokens each time, so that the cache holds the depth and nothing more.
+/// Fresh random tokens each time, so that the cache holds each stream's depth and nothing more.
 double seconds_for(Context& context, const Test& test, std::mt19937& random) {
   const Model& model = context.model();
+  if (model.has_encoder() && test.depth > 0) fail("an encoder-decoder has no depth to measure at; drop -d");
   std::uniform_int_distribution<Token> any(0, static_cast<Token>(model.network().vocabulary - 1));
-  Request request{.prompt = std::vector<Token>(test.depth + std::max<int64_t>(test.prompt, 1))};
-  std::ranges::generate(request.prompt, [&] { return any(random); });
-  request.max_tokens = std::max<int64_t>(test.generation, 1);
-  request.sampling.temperature = 0;
-  request.use_cache = test.depth > 0;
-  if (model.has_encoder()) {
-    if (test.depth > 0) fail("an encoder-decoder has no depth to measure at; drop -d");
-    request.source = std::exchange(request.prompt, {model.decoder_start()});
+  std::vector<std::shared_ptr<Sequence>> sequences;
+  for (int64_t stream = 0; stream < test.streams; ++stream) {
+    Request request{.prompt = std::vector<Token>(test.depth + std::max<int64_t>(test.prompt, 1))};
+    std::ranges::generate(request.prompt, [&] { return any(random); });
+    request.max_tokens = std::max<int64_t>(test.generation, 1);
+    request.sampling.temperature = 0;
+    request.use_cache = test.depth > 0;
+    if (model.has_encoder()) request.source = std::exchange(request.prompt, {model.decoder_start()});
+    if (test.depth > 0) {
+      context.complete({.prompt = {request.prompt.begin(), request.prompt.begin() + test.depth}, .max_tokens = 0});
+    }
+    sequences.push_back(context.prepare(std::move(request)));
   }
-  if (test.depth > 0)
-    context.complete({.prompt = {request.prompt.begin(), request.prompt.begin() + test.depth}, .max_tokens = 0});
 
   const auto start = std::chrono::steady_clock::now();
-  context.complete(std::move(request));
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  for (const auto& sequence : sequences) context.start(sequence);
+  while (context.step()) continue;
+  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+  for (const auto& sequence : sequences) {
+    sequence->check();
+    if (sequence->cached_tokens() < test.depth) fail("memory is too short to hold every stream's depth; ask for less");
+  }
+  return time.count();
 }
 
 std::pair<double, double> mean_and_deviation(const std::vector<double>& samples) {
@@ -65,15 +78,20 @@ std::pair<double, double> mean_and_deviation(const std::vector<double>& samples)
 Record measure(const std::shared_ptr<const Model>& model, const Test& test, const CommonArguments& common,
                const BenchArguments& arguments) {
   // One place more than is evaluated, for the last token sampled.
-  Context context(model, {test.context(), arguments.batch});
+  // Speculation is off: random tokens lead a model into loops, which it would guess.
+  Context context(model, {.length = test.context(),
+                          .batch = arguments.batch,
+                          .parallel = test.streams,
+                          .cache_memory = INT64_MAX,
+                          .draft_length = 0});
   std::mt19937 random(std::random_device{}());
-  seconds_for(context, {test.prompt, std::min<int64_t>(test.generation, 1), 0}, random);  // warms up
+  seconds_for(context, {test.prompt, std::min<int64_t>(test.generation, 1), 0, test.streams}, random);  // warms up
   std::vector<double> nanoseconds;
   std::vector<double> rates;
   for (int repetition = 0; repetition < arguments.repetitions; ++repetition) {
     const double seconds = seconds_for(context, test, random);
     nanoseconds.push_back(seconds * 1e9);
-    rates.push_back(static_cast<double>(test.tokens()) / seconds);
+    rates.push_back(static_cast<double>(test.tokens() * test.streams) / seconds);
   }
   const auto [rate, rate_deviation] = mean_and_deviation(rates);
   const auto [time, time_deviation] = mean_and_deviation(nanoseconds);
@@ -83,7 +101,8 @@ Record measure(const std::shared_ptr<const Model>& model, const Test& test, cons
         {"model", common.model},
         {"device", device.name()},
         {"threads", int64_t{device.threads()}},
-        {"test", str("{}{}{}", test.prompt ? "pp" : "tg", test.tokens(), test.depth ? str(" @ d{}", test.depth) : "")},
+        {"test", str("{}{}{}{}", test.prompt ? "pp" : "tg", test.tokens(),
+                     test.streams > 1 ? str(" x {}", test.streams) : "", test.depth ? str(" @ d{}", test.depth) : "")},
         {"t/s", str("{:.2f} +/- {:.2f}", rate, rate_deviation)}};
   }
   return {{"cpu_info", device.description()},
@@ -95,6 +114,9 @@ Record measure(const std::shared_ptr<const Model>& model, const Test& test, cons
           {"n_prompt", test.prompt},
           {"n_gen", test.generation},
           {"n_depth", test.depth},
+          {"n_streams", test.streams},
+          {"type_k", arguments.key_type},
+          {"type_v", arguments.value_type},
           {"avg_ns", static_cast<int64_t>(time)},
           {"stddev_ns", static_cast<int64_t>(time_deviation)},
           {"avg_ts", rate},
@@ -107,8 +129,9 @@ Record measure(const std::shared_ptr<const Model>& model, const Test& test, cons
 
 void bench(const CommonArguments& common, const BenchArguments& arguments) {
   const std::vector<Test> tests = list_tests(arguments);
-  const Definition definition = open_definition(common, {}, std::ranges::max(tests, {}, &Test::context).context());
-  require(definition, &Capabilities::generate);
+  const Definition definition = open_generator(common, {.length = std::ranges::max(tests, {}, &Test::context).context(),
+                                                        .key_type = arguments.key_type,
+                                                        .value_type = arguments.value_type});
   std::vector<Record> records;
   CommonArguments setting = common;
   for (const int threads : arguments.threads.empty() ? std::vector{common.threads} : arguments.threads) {

@@ -38,6 +38,9 @@ struct BenchArguments {
   std::vector<int64_t> prompts{512};
   std::vector<int64_t> generations{128};
   std::vector<int64_t> depths{0};
+  std::vector<int64_t> streams{1};
+  std::string key_type = "f16";
+  std::string value_type = "f16";
   std::vector<int> threads;
   int repetitions = 5;
   std::optional<int64_t> batch;

@@ -56,6 +56,9 @@ void add_bench(CLI::App& app, CommonArguments& common, BenchArguments& arguments
   add_list("-p,--n-prompt", arguments.prompts, "Prompt lengths; 0 skips the test")->check(kCount);
   add_list("-n,--n-gen", arguments.generations, "Tokens to generate; 0 skips the test")->check(kCount);
   add_list("-d,--n-depth", arguments.depths, "Tokens already in the context")->check(kCount);
+  add_list("--streams", arguments.streams, "Sequences that generate at once; the rate is their total")
+      ->check(kPositive);
+  add_cache_types(command, arguments.key_type, arguments.value_type);
   add_list("-t,--threads", arguments.threads, "Thread counts (default: one for each usable core)")
       ->check(CLI::Range(-1, kMostThreads, ""));
   command.add_option("-r,--repetitions", arguments.repetitions, "Runs of each test")

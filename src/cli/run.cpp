@@ -1,7 +1,9 @@
 #include "cli/run.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <charconv>
-#include <chrono>
 #include <random>
 
 #include "base/text_file.h"
@@ -13,8 +15,6 @@
 namespace inferrel::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 /// "15043+1.5" or "15043-inf", as llama.cpp takes it.
 std::pair<Token, float> parse_logit_bias(const std::string& text) {
   const char* const end = text.data() + text.size();
@@ -25,26 +25,6 @@ std::pair<Token, float> parse_logit_bias(const std::string& text) {
     if (rest.ec == std::errc() && rest.ptr == end) return entry;
   }
   fail("\"{}\" is no logit bias; write a token id, a sign and a number, as in 15043+1.5", text);
-}
-
-void apply_sampling(const SamplingArguments& given, const Model& model, Request& request) {
-  SamplingOptions& options = request.sampling;
-  const auto apply = [](const auto& value, auto& option) { option = value.value_or(option); };
-  apply(given.temperature, options.temperature);
-  apply(given.top_k, options.top_k);
-  apply(given.top_p, options.top_p);
-  apply(given.min_p, options.min_p);
-  apply(given.repeat_penalty, options.repeat_penalty);
-  apply(given.presence_penalty, options.presence_penalty);
-  apply(given.frequency_penalty, options.frequency_penalty);
-  apply(given.repeat_last_n, options.penalty_window);
-  options.seed = given.seed == -1 ? std::random_device()() : given.seed;
-  for (const auto& text : given.logit_bias) options.logit_bias.insert(parse_logit_bias(text));
-  for (const Token token : request.end_tokens) {
-    if (given.ignore_eos && token >= 0 && token < model.network().vocabulary) {
-      options.logit_bias[token] = -std::numeric_limits<float>::infinity();
-    }
-  }
 }
 
 std::optional<ChatTemplate> choose_template(const Model& model, const RunArguments& arguments) {
@@ -90,14 +70,10 @@ class Conversation {
 
  private:
   void generate(Request request) {
-    const size_t prompt_tokens = request.prompt.size() + request.source.size();
-    const auto start = Clock::now();
-    auto first_token = start;
     const std::shared_ptr<Sequence> sequence = context_.submit(std::move(request));
     for (bool running = true; running;) {
       if (LineEditor::interrupted()) sequence->cancel();
       running = context_.step();
-      if (sequence->generated().size() <= 1) first_token = Clock::now();
     }
     const int64_t generated = std::ssize(sequence->generated());
     if (generated > 0 || sequence->finish() != Finish::error) print("\n");
@@ -107,14 +83,17 @@ class Conversation {
       note(str("The answer was cut short: the context of {} tokens is full.", context_.length()));
     }
     if (!arguments_.verbose) return;
-    const auto rate = [](auto tokens, std::chrono::duration<double> time) {
-      return static_cast<double>(tokens) / time.count();
+    const Usage usage = sequence->usage();
+    const auto rate = [](int64_t tokens, double seconds) {
+      return tokens > 0 ? static_cast<double>(tokens) / seconds : 0;
     };
     const Device& device = context_.model().device();
-    note(str("{}, {} threads. Prompt: {} tokens, {} cached, {:.1f} a second. Answer: {} tokens, {:.1f} a second.",
-             device.name(), device.threads(), prompt_tokens, sequence->cached_tokens(),
-             rate(prompt_tokens - sequence->cached_tokens(), first_token - start), generated,
-             rate(std::max<int64_t>(generated - 1, 0), Clock::now() - first_token)));
+    note(str(
+        "{}, {} threads. Prompt: {} tokens, {} cached, {:.1f} a second. Answer: {} tokens, {:.1f} a second; {} of {} "
+        "guesses were right.",
+        device.name(), device.threads(), usage.prompt_tokens, usage.cached_tokens,
+        rate(usage.prompt_tokens - usage.cached_tokens, usage.prompt_seconds), generated,
+        rate(generated - 1, usage.generation_seconds), usage.accepted_tokens, usage.drafted_tokens));
   }
 
   Context& context_;
@@ -122,6 +101,15 @@ class Conversation {
   std::optional<ChatTemplate> template_;
   std::vector<Message> messages_;
 };
+
+/// With -p, what comes through a pipe or from a file is the material, and the prompt follows it.
+std::optional<std::string> read_prompt(const TextArguments& arguments) {
+  struct stat input{};
+  const bool has_input = fstat(STDIN_FILENO, &input) == 0 && (S_ISFIFO(input.st_mode) || S_ISREG(input.st_mode));
+  if (!arguments.text || !has_input) return read_text(arguments);
+  const std::string material = read_document("-");
+  return material.empty() || arguments.text->empty() ? material + *arguments.text : material + "\n\n" + *arguments.text;
+}
 
 void chat(Conversation& conversation) {
   note("Ctrl-C stops an answer, /clear starts afresh, and Ctrl-D or /exit leaves. End a line with \\ to go on.");
@@ -142,8 +130,28 @@ void chat(Conversation& conversation) {
 
 }  // namespace
 
+void apply_sampling(const SamplingArguments& given, const Model& model, Request& request) {
+  SamplingOptions& options = request.sampling;
+  const auto apply = [](const auto& value, auto& option) { option = value.value_or(option); };
+  apply(given.temperature, options.temperature);
+  apply(given.top_k, options.top_k);
+  apply(given.top_p, options.top_p);
+  apply(given.min_p, options.min_p);
+  apply(given.repeat_penalty, options.repeat_penalty);
+  apply(given.presence_penalty, options.presence_penalty);
+  apply(given.frequency_penalty, options.frequency_penalty);
+  apply(given.repeat_last_n, options.penalty_window);
+  options.seed = given.seed == -1 ? std::random_device()() : given.seed;
+  for (const auto& text : given.logit_bias) options.logit_bias.insert(parse_logit_bias(text));
+  for (const Token token : request.end_tokens) {
+    if (given.ignore_eos && token >= 0 && token < model.network().vocabulary) {
+      options.logit_bias[token] = -std::numeric_limits<float>::infinity();
+    }
+  }
+}
+
 void run(const CommonArguments& common, const RunArguments& arguments) {
-  const std::optional<std::string> prompt = read_text(arguments.prompt);
+  const std::optional<std::string> prompt = read_prompt(arguments.prompt);
   const std::unique_ptr<Context> context = open_context(common, arguments.context);
   Conversation conversation(*context, arguments);
   prompt ? conversation.answer(*prompt) : chat(conversation);

@@ -2,6 +2,10 @@
 
 #include "cli/open_context.h"
 
+namespace inferrel {
+struct Request;
+}  // namespace inferrel
+
 namespace inferrel::cli {
 
 struct SamplingArguments {
@@ -11,6 +15,9 @@ struct SamplingArguments {
   std::vector<std::string> logit_bias;
   bool ignore_eos = false;
 };
+
+/// Changes the options that were given. The request must have its end tokens.
+void apply_sampling(const SamplingArguments& given, const Model& model, Request& request);
 
 struct RunArguments {
   TextArguments prompt;

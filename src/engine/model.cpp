@@ -63,6 +63,14 @@ int64_t Model::sample_rate() const {
   return checked_size(kKey, metadata().integer(kKey));
 }
 
+void set_cache_types(Definition& model, CacheType keys, CacheType values) {
+  for (StateSpec& state : model.network.states) {
+    if (state.kind != StateSpec::history) continue;
+    state.key_type = keys;
+    state.value_type = values;
+  }
+}
+
 void require(const Definition& model, bool Capabilities::* capability) {
   if (model.capabilities.*capability) return;
   Capabilities wanted;

@@ -19,6 +19,7 @@ class Model {
   const Network& network() const { return definition_.network; }
   const Capabilities& capabilities() const { return definition_.capabilities; }
   Device& device() const { return *device_; }
+  const std::shared_ptr<Device>& shared_device() const { return device_; }
   const Program& program() const { return *program_; }
 
   /// Read when first needed, so that a model without one still takes token ids.
@@ -46,6 +47,9 @@ class Model {
   mutable std::mutex tokenizer_mutex_;
   mutable std::optional<Tokenizer> tokenizer_;
 };
+
+/// Chooses how the keys and values of a sequence's own tokens are kept.
+void set_cache_types(Definition& model, CacheType keys, CacheType values);
 
 /// Fails unless the model has a capability, saying what it can do instead.
 void require(const Definition& model, bool Capabilities::* capability);

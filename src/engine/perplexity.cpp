@@ -4,16 +4,6 @@
 #include <cmath>
 
 namespace inferrel {
-namespace {
-
-double surprise(std::span<const float> logits, Token token) {
-  const float largest = *std::ranges::max_element(logits);
-  double sum = 0;
-  for (const float logit : logits) sum += std::exp(logit - largest);
-  return std::log(sum) + largest - logits[token];
-}
-
-}  // namespace
 
 Perplexity measure_perplexity(Context& context, std::string_view text, std::string_view source,
                               const std::function<void(int64_t, int64_t)>& progress) {
@@ -39,8 +29,8 @@ Perplexity measure_perplexity(Context& context, std::string_view text, std::stri
     if (!source.empty()) request.source = tokenizer.encode(source);
     request.first_logits = done - begin;
     request.on_logits = [&](int64_t position, std::span<const float> logits) {
-      const double loss = surprise(logits, tokens[begin + position + 1]);
-      if (!std::isfinite(loss)) fail("the model's logits are not finite; its weights may be damaged");
+      const double loss = -logprobs_of(logits, tokens[begin + position + 1], 0).logprob;
+      if (!std::isfinite(loss)) throw NotFinite();
       sum += loss;
       squares += loss * loss;
     };

@@ -5,8 +5,6 @@
 #include <cmath>
 #include <limits>
 
-#include "base/error.h"
-
 namespace inferrel {
 namespace {
 
@@ -25,12 +23,42 @@ uint64_t scrambled(uint64_t bits) {
 }
 
 /// In [0, 1).
-double draw(uint64_t seed, uint64_t position) {
+double uniform(uint64_t seed, uint64_t position) {
   return static_cast<double>(scrambled(scrambled(seed) + (position + 1) * 0x9E3779B97F4A7C15) >> 11) * 0x1p-53;
 }
 
 void check(bool in_range, std::string_view name, double value, std::string_view range) {
   if (!in_range || std::isinf(value)) fail("{} is {:g}; give {}", name, value, range);
+}
+
+bool has_penalty(const SamplingOptions& options) {
+  return options.repeat_penalty != 1 || options.presence_penalty != 0 || options.frequency_penalty != 0;
+}
+
+/// 0: all.
+int64_t tokens_considered(const SamplingOptions& options) { return options.temperature == 0 ? 1 : options.top_k; }
+
+float weight_of(float logit, float largest, const SamplingOptions& options) {
+  return std::exp((logit - largest) / options.temperature);
+}
+
+/// Whether the tokens left after top-p and min-p are sure to be the same, whichever less likely ones are allowed too.
+/// The weights of `allowed` add up to `sum`; those of the others to `rest` at most, and none passes `next`.
+bool is_settled(const SamplingOptions& options, std::span<const Candidate> allowed, double sum, float next,
+                double rest) {
+  const auto survives = [&](float weight) { return weight >= options.min_p && weight > 0; };
+  if (options.top_p >= 1) return !survives(next);
+  const double least = options.top_p * sum;
+  const double most = options.top_p * (sum + rest);
+  if (sum < most && survives(next)) return false;
+  double before = 1;
+  for (const Candidate& candidate : allowed.subspan(1)) {
+    const float weight = weight_of(candidate.value, allowed[0].value, options);
+    if (before >= most || !survives(weight)) break;
+    if (before >= least) return false;
+    before += weight;
+  }
+  return true;
 }
 
 }  // namespace
@@ -50,8 +78,48 @@ void SamplingOptions::validate(int64_t vocabulary) const {
   }
 }
 
+int64_t SamplingOptions::shortlist() const {
+  constexpr int64_t kLongest = 64;
+  // Each token that a bias lowers can make way for one more.
+  const int64_t considered = std::min(tokens_considered(*this), kLongest + 1);
+  const int64_t count = considered + std::ssize(logit_bias);
+  if (considered == 0 || count > kLongest || has_penalty(*this)) return 0;
+  return std::ranges::all_of(logit_bias, [](const auto& entry) { return entry.second <= 0; }) ? count : 0;
+}
+
+void largest_logits(std::span<const float> logits, int64_t count, std::vector<Candidate>& best) {
+  const size_t wanted = count == 0 ? logits.size() : std::min<size_t>(count, logits.size());
+  float floor = -kInfinity;
+  const auto keep_best = [&] {
+    std::nth_element(best.begin(), best.begin() + (wanted - 1), best.end(), kLikelier);
+    best.resize(wanted);
+    floor = best.back().value;
+  };
+  const auto offer = [&](size_t begin, size_t end) {
+    for (size_t token = begin; token < end; ++token) {
+      if (logits[token] <= floor) continue;  // NaN goes on
+      if (!std::isfinite(logits[token])) throw NotFinite();
+      best.push_back({logits[token], static_cast<Token>(token)});
+      if (best.size() == 2 * wanted) keep_best();
+    }
+  };
+  best.clear();
+  // Nearly all runs have nothing over the floor, and the compiler makes vectors of this test.
+  constexpr size_t kRun = 32;
+  size_t first = 0;
+  for (; first + kRun <= logits.size(); first += kRun) {
+    const float* run = logits.data() + first;
+    int under = 0;
+    for (size_t index = 0; index < kRun; ++index) under += run[index] <= floor ? 1 : 0;
+    if (under != kRun) offer(first, first + kRun);
+  }
+  offer(first, logits.size());
+  if (best.size() > wanted) keep_best();
+  if (count != 0) std::ranges::sort(best, kLikelier);
+}
+
 void Sampler::penalize(const SamplingOptions& options, std::span<const Token> tokens, std::span<float> logits) {
-  if (options.repeat_penalty == 1 && options.presence_penalty == 0 && options.frequency_penalty == 0) return;
+  if (!has_penalty(options)) return;
   if (options.penalty_window >= 0) tokens = tokens.last(std::min<size_t>(tokens.size(), options.penalty_window));
   recent_.reserve(std::bit_ceil(std::max<size_t>(tokens.size(), 64)));  // else assign would grow it for each token
   recent_.assign(tokens.begin(), tokens.end());
@@ -65,24 +133,49 @@ void Sampler::penalize(const SamplingOptions& options, std::span<const Token> to
   }
 }
 
-void Sampler::gather(int64_t top_k, std::span<const float> logits) {
-  const size_t wanted = top_k == 0 ? logits.size() : std::min<size_t>(top_k, logits.size());
-  const auto keep_best = [&] {
-    std::nth_element(candidates_.begin(), candidates_.begin() + (wanted - 1), candidates_.end(), kLikelier);
-    candidates_.resize(wanted);
-    return candidates_.back().value;
-  };
+/// Takes allowed tokens from the likeliest down, until it has `wanted` or more of them could change nothing.
+void Sampler::gather_allowed(const SamplingOptions& options, int64_t wanted, std::span<float> logits,
+                             Constraint& constraint) {
+  constexpr int64_t kFirstList = 64;
   candidates_.clear();
-  float floor = -kInfinity;
-  for (Token token = 0; token < std::ssize(logits); ++token) {
-    // Nearly all tokens stop here, and NaN does not.
-    if (logits[token] <= floor) continue;
-    if (!std::isfinite(logits[token])) fail("the model's logits are not finite; its weights may be damaged");
-    candidates_.push_back({logits[token], token});
-    if (candidates_.size() == 2 * wanted) floor = keep_best();
+  double sum = 0;
+  double untested = kInfinity;  // their weight, at most
+  for (int64_t listed = std::min(2 * wanted, kFirstList);; listed *= 8) {
+    largest_logits(logits, listed, untested_);
+    for (const auto [logit, token] : std::span(untested_).subspan(candidates_.size())) {
+      if (logits[token] == -kInfinity) continue;
+      const float weight = candidates_.empty() ? 1 : weight_of(logit, candidates_[0].value, options);
+      const double rest = std::min(untested, static_cast<double>(wanted - std::ssize(candidates_)) * weight);
+      if (!candidates_.empty() && is_settled(options, candidates_, sum, weight, rest)) return;
+      untested -= weight;
+      if (!constraint.allows(token, logits)) {
+        logits[token] = -kInfinity;
+        continue;
+      }
+      candidates_.push_back({logit, token});
+      sum += weight;
+      if (std::ssize(candidates_) == wanted) return;
+      if (candidates_.size() == 1 && wanted > kFirstList && options.top_p < 1) {
+        untested = -1;
+        for (const float other : logits) untested += weight_of(other, logit, options);
+      }
+    }
+    if (std::ssize(untested_) < listed) return;
   }
-  if (candidates_.empty()) fail("every token is forbidden; remove some logit biases");
-  if (candidates_.size() > wanted) keep_best();
+}
+
+/// With nothing cut off, drawing again after each refusal gives the same distribution, and asks about far fewer tokens.
+Token Sampler::draw_until_allowed(const SamplingOptions& options, int64_t position, std::span<float> logits,
+                                  Constraint& constraint) {
+  gather_allowed(options, 1, logits, constraint);  // so that the weights are relative to an allowed token's
+  largest_logits(logits, 0, candidates_);
+  weigh(options);
+  for (uint64_t seed = options.seed;; seed = scrambled(seed + 1)) {
+    const Token token = draw(seed, position);
+    if (constraint.allows(token, logits)) return token;
+    logits[token] = -kInfinity;
+    std::erase_if(candidates_, [&](const Candidate& candidate) { return logits[candidate.token] == -kInfinity; });
+  }
 }
 
 double Sampler::total() const {
@@ -103,25 +196,57 @@ void Sampler::keep_nucleus(float top_p) {
   candidates_.resize(count);
 }
 
-Token Sampler::sample(const SamplingOptions& options, std::span<const Token> tokens, std::span<float> logits) {
-  for (const auto& [token, bias] : options.logit_bias) logits[token] += bias;
-  penalize(options, tokens, logits);
-  gather(options.temperature == 0 ? 1 : options.top_k, logits);
-  if (candidates_.size() == 1) return candidates_[0].token;
-
+/// Turns logits into weights, and drops what top-p and min-p cut off. What is left has one order, however it was found.
+void Sampler::weigh(const SamplingOptions& options) {
+  if (candidates_.empty()) fail("every token is forbidden; remove some logit biases, or loosen the constraint");
+  if (candidates_.size() == 1) return;
   const float largest = std::ranges::min(candidates_, kLikelier).value;
-  for (Candidate& candidate : candidates_)
-    candidate.value = std::exp((candidate.value - largest) / options.temperature);
+  for (Candidate& candidate : candidates_) candidate.value = weight_of(candidate.value, largest, options);
   if (options.top_p < 1) keep_nucleus(options.top_p);
   std::erase_if(candidates_,
                 [&](const Candidate& candidate) { return candidate.value < options.min_p || candidate.value == 0; });
+  if (options.min_p > 0) std::ranges::sort(candidates_, kLikelier);
+}
 
-  double left = draw(options.seed, tokens.size()) * total();
+Token Sampler::draw(uint64_t seed, int64_t position) const {
+  double left = uniform(seed, position) * total();
   for (const Candidate& candidate : candidates_) {
     left -= candidate.value;
     if (left < 0) return candidate.token;
   }
   return candidates_.back().token;
+}
+
+Token Sampler::sample(const SamplingOptions& options, std::span<const Token> tokens, std::span<float> logits,
+                      Constraint* constraint) {
+  for (const auto& [token, bias] : options.logit_bias) logits[token] += bias;
+  penalize(options, tokens, logits);
+  const int64_t wanted = std::min(tokens_considered(options), std::ssize(logits));
+  if (!constraint) {
+    largest_logits(logits, wanted, candidates_);
+  } else if (wanted == 0 && options.top_p >= 1 && options.min_p == 0) {
+    return draw_until_allowed(options, std::ssize(tokens), logits, *constraint);
+  } else {
+    gather_allowed(options, wanted == 0 ? std::ssize(logits) : wanted, logits, *constraint);
+  }
+  weigh(options);
+  return draw(options.seed, std::ssize(tokens));
+}
+
+Token Sampler::sample_shortlist(const SamplingOptions& options, int64_t position, std::span<const float> logits,
+                                std::span<const Token> ids) {
+  candidates_.clear();
+  for (size_t index = 0; index < std::min<size_t>(logits.size(), options.shortlist()); ++index) {
+    const auto bias = options.logit_bias.find(ids[index]);
+    const float logit = bias == options.logit_bias.end() ? logits[index] : logits[index] + bias->second;
+    if (logit == -kInfinity) continue;
+    if (!std::isfinite(logit)) throw NotFinite();
+    candidates_.push_back({logit, ids[index]});
+  }
+  if (!options.logit_bias.empty()) std::ranges::sort(candidates_, kLikelier);
+  candidates_.resize(std::min<size_t>(candidates_.size(), tokens_considered(options)));
+  weigh(options);
+  return draw(options.seed, position);
 }
 
 }  // namespace inferrel

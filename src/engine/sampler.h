@@ -5,7 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "base/token.h"
+#include "base/error.h"
+#include "engine/constraint.h"
 
 namespace inferrel {
 
@@ -24,28 +25,49 @@ struct SamplingOptions {
 
   /// Fails, naming the option, unless all are in range.
   void validate(int64_t vocabulary) const;
+  /// How many of the largest logits are enough to sample from. 0: it takes all.
+  int64_t shortlist() const;
 };
+
+/// A model gave NaN or infinity.
+class NotFinite : public Error {
+ public:
+  NotFinite() : Error("the model's logits are not finite; its weights may be damaged") {}
+};
+
+struct Candidate {
+  float value;  ///< A logit, or later a weight in proportion to its probability.
+  Token token;
+};
+
+/// Fills `best` with the `count` largest logits that are not -inf, largest first and ties by id. With a count of 0, it
+/// gets all of them in the order of their ids. Throws NotFinite.
+void largest_logits(std::span<const float> logits, int64_t count, std::vector<Candidate>& best);
 
 /// Picks next tokens. Its draw depends only on the seed and the position, never on what it was asked before.
 class Sampler {
  public:
-  /// The token to follow `tokens`. Changes `logits`.
-  Token sample(const SamplingOptions& options, std::span<const Token> tokens, std::span<float> logits);
+  /// The token to follow `tokens`, drawn as if those that `constraint` forbids had logits of -inf. Changes `logits`.
+  Token sample(const SamplingOptions& options, std::span<const Token> tokens, std::span<float> logits,
+               Constraint* constraint = nullptr);
+  /// The same token, from at least options.shortlist() of the largest logits and their ids.
+  Token sample_shortlist(const SamplingOptions& options, int64_t position, std::span<const float> logits,
+                         std::span<const Token> ids);
 
  private:
-  struct Candidate {
-    float value;  ///< A logit at first, then a weight in proportion to its probability.
-    Token token;
-  };
-
   void penalize(const SamplingOptions& options, std::span<const Token> tokens, std::span<float> logits);
-  void gather(int64_t top_k, std::span<const float> logits);
+  void gather_allowed(const SamplingOptions& options, int64_t wanted, std::span<float> logits, Constraint& constraint);
+  Token draw_until_allowed(const SamplingOptions& options, int64_t position, std::span<float> logits,
+                           Constraint& constraint);
+  void weigh(const SamplingOptions& options);
   void keep_nucleus(float top_p);
   double total() const;
+  Token draw(uint64_t seed, int64_t position) const;
 
   // Kept between calls so that sampling does not allocate.
   std::vector<Token> recent_;
   std::vector<Candidate> candidates_;
+  std::vector<Candidate> untested_;
 };
 
 }  // namespace inferrel

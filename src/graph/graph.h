@@ -56,6 +56,12 @@ struct Graph {
   int64_t rows(int axis, int64_t inputs, int64_t outputs) const;
 };
 
+/// How keys or values are kept.
+enum class CacheType {
+  usual,  ///< As the precision says.
+  q8_0,   ///< In 8 bits, with a scale for each 32 values of a head.
+};
+
 /// Something that a layer remembers of each sequence.
 struct StateSpec {
   enum Kind {
@@ -70,6 +76,8 @@ struct StateSpec {
   int64_t key_width;
   int64_t value_width;
   int64_t window = 0;  ///< If not 0, only this many of the latest tokens are read.
+  CacheType key_type = CacheType::usual;
+  CacheType value_type = CacheType::usual;
 };
 
 /// The ways into a model.

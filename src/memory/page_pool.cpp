@@ -24,7 +24,15 @@ bool PagePool::add_slab(int64_t page_bytes) {
   if (held_ + page_bytes > budget_) trim();
   if (held_ + page_bytes > budget_ + std::ssize(idle_) * slab_bytes_) return false;
   const int64_t count = std::max<int64_t>(1, std::min(slab_bytes_, budget_ - held_) / page_bytes);
-  const auto slab = std::make_shared<Slab>(Slab{device_.allocate(count * page_bytes, "the sequences' states")});
+  const auto slab = std::make_shared<Slab>();
+  try {
+    slab->memory = device_.allocate(count * page_bytes, "the sequences' states");
+  } catch (const std::exception& error) {
+    // Other models share the device. Pages of another size may be idle, for the next try to use.
+    refusal_ = error.what();
+    trim();
+    return false;
+  }
   for (int64_t index = count - 1; index >= 0; --index) {
     idle_[page_bytes].push_back({slab, slab->memory.get() + index * page_bytes});
   }

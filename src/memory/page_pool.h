@@ -19,10 +19,14 @@ class PagePool {
  public:
   PagePool(Device& device, int64_t budget);
 
+  Device& device() const { return device_; }
   int64_t budget() const { return budget_; }
   int64_t free_bytes() const { return budget_ - used_; }
-  /// Its contents are arbitrary. Null if the budget is short, or if what is free lies in slabs of other sizes.
+  /// Its contents are arbitrary. Null if the budget is short, if what is free lies in slabs of other sizes, or if the
+  /// device has less than the budget promised.
   Page take(int64_t bytes);
+  /// What the device said when it last gave no memory.
+  const std::string& refusal() const { return refusal_; }
   /// Gives the slabs that nobody uses back to the device.
   void trim();
 
@@ -41,6 +45,7 @@ class PagePool {
   Device& device_;
   int64_t budget_;
   int64_t slab_bytes_;
+  std::string refusal_ = "the memory for the sequences' states is too scattered; try again";
   int64_t used_ = 0;
   int64_t held_ = 0;                           ///< In slabs, used or not.
   std::map<int64_t, std::vector<Slot>> idle_;  ///< By size.

@@ -3,9 +3,7 @@
 #include <set>
 #include <thread>
 
-#include "engine/tiny_model.h"
-#include "support/errors.h"
-#include "support/random.h"
+#include "engine/fixture.h"
 
 namespace {
 std::atomic<int64_t> allocations = 0;
@@ -21,75 +19,6 @@ void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory
 
 namespace inferrel {
 namespace {
-
-using Tokens = std::vector<Token>;
-
-/// What a request saw.
-struct Trace {
-  std::map<int64_t, size_t> logits;  ///< A hash of the bits at each position.
-  std::shared_ptr<Sequence> sequence;
-  int finishes = 0;
-
-  Tokens tokens() const { return {sequence->generated().begin(), sequence->generated().end()}; }
-};
-
-std::shared_ptr<Trace> submit(Context& context, Request request) {
-  const auto trace = std::make_shared<Trace>();
-  request.on_logits = [&seen = trace->logits](int64_t position, std::span<const float> logits) {
-    const std::string_view bits(reinterpret_cast<const char*>(logits.data()), logits.size_bytes());
-    EXPECT_TRUE(seen.emplace(position, std::hash<std::string_view>()(bits)).second) << position << " came twice";
-  };
-  request.on_finish = [&finishes = trace->finishes] { ++finishes; };
-  trace->sequence = context.submit(std::move(request));
-  return trace;
-}
-
-void drain(Context& context) {
-  for (int steps = 0; context.step(); ++steps) ASSERT_LT(steps, 20000) << "the context makes no progress";
-}
-
-std::shared_ptr<Trace> run(Context& context, Request request) {
-  std::shared_ptr<Trace> trace = submit(context, std::move(request));
-  drain(context);
-  return trace;
-}
-
-class Engine : public ::testing::TestWithParam<Family> {
- protected:
-  Tokens text(int64_t count) {
-    Tokens tokens(count);
-    for (Token& token : tokens) token = static_cast<Token>(random.between(0, kPoisonToken - 1));
-    return tokens;
-  }
-
-  /// It asks for logits from the prompt's last token on, and so can use the cache.
-  Request request(int64_t prompt, int64_t max_tokens) {
-    return {.prompt = text(prompt),
-            .source = text(model->has_encoder() ? random.between(1, 100) : 0),
-            .max_tokens = max_tokens,
-            .sampling = {.logit_bias = {{kPoisonToken, -INFINITY}}, .temperature = 0.9F, .seed = 11},
-            .first_logits = prompt - 1};
-  }
-
-  /// Holds a finished request to a run of its own in a new context.
-  void expect_as_alone(const Request& asked, const Trace& trace) const {
-    Context context(model);
-    const std::shared_ptr<Trace> alone = run(context, asked);
-    EXPECT_EQ(std::ssize(alone->tokens()), asked.max_tokens);
-    EXPECT_EQ(trace.tokens(), alone->tokens());
-    EXPECT_TRUE(trace.logits == alone->logits) << "the logits differ";
-    EXPECT_EQ(trace.sequence->finish(), Finish::length);
-    EXPECT_EQ(trace.finishes, 1);
-  }
-
-  /// Options with the memory for one sequence of `length` tokens and no more.
-  ContextOptions tight(int64_t length, int64_t batch) const {
-    return {length, batch, StateLayout(model->network().states, model->program()).peak_bytes(length, batch, length)};
-  }
-
-  std::shared_ptr<Model> model = tiny_model(GetParam());
-  Random random;
-};
 
 constexpr std::array kFamilyNames{"dense", "window", "experts", "hybrid", "encoder_decoder"};
 
@@ -141,7 +70,7 @@ TEST_P(Engine, RepeatsItselfColdCachedAndInCompany) {
     expect_as_alone(asked, *run(context, asked));
     const auto again = run(context, asked);
     expect_as_alone(asked, *again);
-    EXPECT_EQ(again->sequence->cached_tokens(), GetParam() >= Family::hybrid ? 0 : 64);
+    EXPECT_EQ(again->sequence->cached_tokens(), model->has_encoder() ? 0 : 69);
 
     std::vector<std::pair<Request, std::shared_ptr<Trace>>> company;
     for (int i = 0; i < 8; ++i) {
@@ -155,7 +84,7 @@ TEST_P(Engine, RepeatsItselfColdCachedAndInCompany) {
 }
 
 TEST_P(Engine, ContinuesAConversationFromTheCache) {
-  Context context(model);
+  Context context(model, {.draft_length = 0});
   Request asked = request(150, 10);
   for (const Token token : run(context, asked)->tokens()) asked.prompt.push_back(token);
   run(context, request(5, 5));
@@ -172,7 +101,9 @@ TEST_P(Engine, ContinuesAConversationFromTheCache) {
 }
 
 TEST_P(Engine, ComesToTheSameTokensAfterBeingPushedOut) {
-  Context context(model, tight(256, 32));
+  ContextOptions options = tight(256, 32);
+  options.draft_length = 0;
+  Context context(model, options);
   std::array asked{request(10, 240), request(10, 240)};
   for (Request& each : asked) each.source.resize(std::min<size_t>(each.source.size(), 5));
   const std::array traces{submit(context, asked[0]), submit(context, asked[1])};
@@ -305,10 +236,11 @@ TEST_P(Engine, ReadsEachWeightOnce) {
 }
 
 TEST_P(Engine, AllocatesNothingBetweenPageBoundaries) {
-  Context context(tiny_model(GetParam(), {.threads = 2}));
+  Context context(tiny_model(GetParam(), {.threads = 2}), {.draft_length = 0});
   Request asked = request(5, 300);
   asked.sampling.repeat_penalty = 1.1F;
   asked.sampling.penalty_window = -1;
+  asked.use_cache = false;
   context.submit(asked);
   context.step();
   for (int64_t position = 5; position < 290; ++position) {
@@ -382,7 +314,7 @@ TEST_P(Engine, LetsASequenceOutliveItsContext) {
   std::shared_ptr<Sequence> sequence;
   {
     Context context(model);
-    sequence = context.submit(request(10, 30));
+    sequence = context.submit(request(5, 30));
     context.step();
   }
   EXPECT_EQ(sequence->finish(), Finish::stopped);

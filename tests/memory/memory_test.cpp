@@ -73,7 +73,8 @@ struct States {
   SequenceState after(int64_t length) {
     SequenceState state(layout, pool);
     EXPECT_TRUE(state.reserve(length, 0));
-    state.advance(length);
+    state.advance(length, length);
+    state.slide();
     return state;
   }
   int64_t used() const { return pool.budget() - pool.free_bytes(); }
@@ -89,7 +90,8 @@ TEST(SequenceState, HoldsThePagesThatEachKindNeeds) {
   States states({kFull, kWindow, kRecurrent, kEncoded});
   SequenceState state(states.layout, states.pool);
   ASSERT_TRUE(state.reserve(227, 65));
-  state.advance(227);
+  state.advance(227, 227);
+  state.slide();
   const auto held = [&](int index) { return std::ranges::count_if(state.tables()[index], std::identity()); };
   EXPECT_EQ(held(0), 4);
   EXPECT_EQ(held(1), 2);  // the next token reads from position 128 on
@@ -101,9 +103,10 @@ TEST(SequenceState, HoldsThePagesThatEachKindNeeds) {
 TEST(SequenceState, NeverPassesItsPeak) {
   for (const int64_t step : {1, 29, 64, 200}) {
     States states({kWindow, kRecurrent, kEncoded});
-    for (SequenceState state(states.layout, states.pool); state.length() < 2000; state.advance(step)) {
+    for (SequenceState state(states.layout, states.pool); state.length() < 2000; state.slide()) {
       ASSERT_TRUE(state.reserve(step, 70));
       ASSERT_LE(states.used(), states.layout.peak_bytes(state.length() + step, step, 70));
+      state.advance(step, step);
     }
     EXPECT_EQ(states.used(), 0);
     EXPECT_EQ(states.layout.peak_bytes(1000, step, 70), states.layout.peak_bytes(1000000, step, 70));
@@ -117,67 +120,94 @@ TEST(SequenceState, TakesNothingBeyondTheBudget) {
   EXPECT_EQ(states.used(), 0);
 }
 
-TEST(SequenceState, SharesOnlyWholePagesThatItStillHas) {
-  States full({kFull});
-  const SequenceState state = full.after(200);
-  EXPECT_EQ(state.shareable(63), 0);
-  EXPECT_EQ(state.shareable(191), 128);
-  EXPECT_EQ(state.shareable(1000), 192);
-  const int64_t used = full.used();
-  SequenceState start = state.prefix(128);
-  EXPECT_EQ(full.used(), used);
-  ASSERT_TRUE(start.reserve(1, 0));
-  EXPECT_EQ(start.tables()[0][1], state.tables()[0][1]);
-  EXPECT_NE(start.tables()[0][2], state.tables()[0][2]);
-
-  States window({kFull, kWindow});
-  EXPECT_EQ(window.after(280).shareable(270), 256);
-  EXPECT_EQ(window.after(280).shareable(250), 0);
-  EXPECT_EQ(States({kFull, kRecurrent}).after(200).shareable(128), 0);
+TEST(SequenceState, TakesBackATrial) {
+  States states({kFull, kRecurrent});
+  SequenceState state = states.after(10);
+  const std::byte* before = state.tables()[1][0];
+  ASSERT_TRUE(state.reserve_on_trial(5, 0));
+  EXPECT_NE(state.tables()[1][0], before);
+  state.advance(5, 4);
+  EXPECT_EQ(state.length(), 10);
+  EXPECT_EQ(state.tables()[1][0], before);
+  ASSERT_TRUE(state.reserve_on_trial(5, 0));
+  state.advance(5, 5);
+  EXPECT_EQ(state.length(), 15);
+  EXPECT_EQ(states.used(), states.layout.peak_bytes(15, 5, 0));
 }
 
-std::vector<Token> counting(Token first, int64_t count) {
+std::vector<Token> counting(Token first, int64_t count, int64_t edited = -1) {
   std::vector<Token> tokens(count);
   std::iota(tokens.begin(), tokens.end(), first);
+  if (edited >= 0) tokens[edited] = 9999;
   return tokens;
 }
 
-int64_t taken(PrefixCache& cache, const std::vector<Token>& tokens) {
-  const std::optional<SequenceState> state = cache.take(tokens);
-  return state ? state->length() : 0;
+struct Cached : States {
+  explicit Cached(std::vector<StateSpec> specs, int64_t limit = INT64_MAX)
+      : States(std::move(specs), 1 << 26), cache(layout, pool, limit) {}
+
+  void keep(Token first, int64_t count) { cache.keep(counting(first, count), after(count), true); }
+  int64_t taken(const std::vector<Token>& tokens) { return cache.take(tokens).length(); }
+
+  PrefixCache cache;
+};
+
+TEST(PrefixCache, GivesTheLongestStartToTheToken) {
+  Cached states({kFull});
+  states.keep(0, 70);
+  states.keep(0, 200);
+  EXPECT_EQ(states.used(), states.layout.peak_bytes(200, 1, 0));
+  EXPECT_EQ(states.taken(counting(1, 300)), 0);
+  for (const int64_t edited : {0, 1, 63, 64, 150, 199}) EXPECT_EQ(states.taken(counting(0, 300, edited)), edited);
+  EXPECT_EQ(states.taken(counting(0, 300)), 200);
 }
 
-TEST(PrefixCache, GivesTheLongestStart) {
-  States states({kFull});
-  PrefixCache cache;
-  cache.keep(counting(0, 200), states.after(200));
-  cache.keep(counting(0, 70), states.after(70));
-  EXPECT_EQ(taken(cache, counting(1, 300)), 0);
-  std::vector<Token> edited = counting(0, 300);
-  edited[150] = 0;
-  EXPECT_EQ(taken(cache, edited), 128);
-  EXPECT_EQ(taken(cache, counting(0, 300)), 200);
-  EXPECT_EQ(taken(cache, counting(0, 300)), 70);
-  EXPECT_EQ(states.used(), 0);
+TEST(PrefixCache, SharesWholePagesAndCopiesTheLast) {
+  Cached states({kFull});
+  const SequenceState first = states.after(200);
+  states.cache.keep(counting(0, 200), first, true);
+  SequenceState second = states.cache.take(counting(0, 150));
+  ASSERT_TRUE(second.reserve(1, 0));
+  EXPECT_EQ(second.tables()[0][1], first.tables()[0][1]);
+  EXPECT_NE(second.tables()[0][2], first.tables()[0][2]);
 }
 
-TEST(PrefixCache, GivesARecurrentStateOnlyToItsContinuation) {
-  States states({kFull, kRecurrent});
-  PrefixCache cache;
-  cache.keep(counting(0, 200), states.after(200));
-  EXPECT_EQ(taken(cache, counting(0, 199)), 0);
-  EXPECT_EQ(taken(cache, counting(0, 200)), 200);
+TEST(PrefixCache, ResumesAWindowOnlyWhereItsPagesWereKept) {
+  Cached states({kFull, kWindow});
+  states.keep(0, 300);
+  states.keep(0, 900);
+  EXPECT_EQ(states.taken(counting(0, 1000, 890)), 890);
+  EXPECT_EQ(states.taken(counting(0, 1000, 600)), 300);
+  EXPECT_EQ(states.taken(counting(0, 1000, 200)), 0);
+  EXPECT_EQ(states.cache.match(counting(0, 1000, 600)).common, 600);
 }
 
-TEST(PrefixCache, DropsTheOldestFirst) {
-  States states({kFull});
-  PrefixCache cache;
-  for (Token first = 0; first < 100; ++first) cache.keep(counting(first, 10), states.after(10));
-  EXPECT_EQ(taken(cache, counting(0, 10)), 0);
-  EXPECT_TRUE(cache.evict());
-  EXPECT_EQ(taken(cache, counting(99, 10)), 10);
-  while (cache.evict()) continue;
-  EXPECT_EQ(states.used(), 0);
+TEST(PrefixCache, ResumesARecurrentStateOnlyAtACheckpoint) {
+  for (const std::vector<StateSpec>& specs : {std::vector{kFull, kRecurrent}, {kRecurrent}}) {
+    Cached states(specs);
+    for (const int64_t length : {128, 130, 200}) states.keep(0, length);
+    EXPECT_EQ(states.taken(counting(0, 127)), 0);
+    EXPECT_EQ(states.taken(counting(0, 129)), 128);
+    EXPECT_EQ(states.taken(counting(0, 199)), 130);
+    EXPECT_EQ(states.taken(counting(0, 900)), 200);
+  }
+}
+
+TEST(PrefixCache, DropsWhatWasUsedLongestAgoFromItsEnd) {
+  Cached states({kFull}, 1 << 20);
+  const int64_t page = states.layout.page_bytes(Part::full);
+  for (Token first = 0; first < 1000; ++first) {
+    states.keep(first, 100);
+    ASSERT_EQ(states.taken(counting(0, 100)), 100);
+    ASSERT_LE(states.used(), 1 << 20);
+  }
+  EXPECT_GT(states.used(), (1 << 20) * 3 / 4);
+  EXPECT_EQ(states.taken(counting(1, 100)), 0);
+  EXPECT_EQ(states.taken(counting(999, 100)), 100);
+  while (states.used() > page) ASSERT_TRUE(states.cache.evict());
+  EXPECT_EQ(states.taken(counting(999, 100)), 64);
+  EXPECT_TRUE(states.cache.evict());
+  EXPECT_FALSE(states.cache.evict());
 }
 
 }  // namespace

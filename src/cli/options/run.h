@@ -41,6 +41,7 @@ inline void add_run(CLI::App& app, CommonArguments& common, RunArguments& argume
       ->allow_extra_args(false);
   command.add_flag("-v,--verbose", arguments.verbose, "Report the device, token counts and speed on standard error");
   add_context(command, arguments.context);
+  add_reuse(command, arguments.context);
   add_sampling(command, arguments.sampling);
   command.callback([&] { run(common, arguments); });
 }
