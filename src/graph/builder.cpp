@@ -34,7 +34,7 @@ Value arithmetic(op::Arithmetic::Kind kind, Value a, Value b) {
 Value linear(Value x, op::Linear::Part part, std::optional<Window> window, int routing, int axis) {
   const int64_t groups = routing == kNone ? part.matrix.tensor.rows() / part.matrix.outputs() : 1;
   const int64_t width = groups * part.matrix.outputs();
-  check(x.width() % groups == 0 && groups * part.matrix.inputs() == x.width() * (window ? window->size : 1),
+  check(x.width() % groups == 0 && groups * part.matrix.inputs() == x.width() * (window ? window->taps() : 1),
         str("the input of {}", part.matrix.name));
   check(part.bias.empty() || std::ssize(part.bias) == part.matrix.tensor.rows(), "a bias and its matrix");
   return x.builder->add(op::Linear{{std::move(part)}, window, groups}, {x.node, routing, kNone}, axis, width);
@@ -174,11 +174,17 @@ Value normalize_over_time(Value x, op::NormOverTime norm) {
   return like(x, std::move(norm), {x.node}, x.width());
 }
 
+Value normalize_response(Value x, op::ResponseNorm norm) {
+  check(std::ssize(norm.weight) == x.width() && std::ssize(norm.bias) == x.width(), "a response norm's weights");
+  return like(x, std::move(norm), {x.node}, x.width());
+}
+
 Value product(Value x, op::Linear::Part part) { return linear(x, std::move(part), {}, kNone, x.axis()); }
 
 Value convolve(Value x, op::Linear::Part part, Window window) {
   check(window.size > 0 && window.stride > 0, "a convolution's kernel or stride is not positive");
-  const bool keeps_rows = window.stride == 1 && window.pad_before + window.pad_after == window.size - 1;
+  const bool keeps_rows =
+      window.across == 0 && window.stride == 1 && window.pad_before + window.pad_after == window.size - 1;
   return linear(x, std::move(part), window, kNone,
                 keeps_rows ? x.axis() : axis_of(x, {RowAxis::windows, x.axis(), window}));
 }
@@ -243,6 +249,15 @@ Value attend(op::Attention options, Value queries, Value keys, Value values) {
   return like(queries, std::move(options), {queries.node, keys.node, values.node}, width);
 }
 
+Value attend_in_blocks(op::BlockAttention options, Value queries, Value keys, Value values) {
+  check(queries.width() % options.heads == 0 && keys.width() == queries.width() && values.width() == queries.width(),
+        "a value does not divide into its heads");
+  check(std::ssize(options.bias) == options.heads * options.size * options.size &&
+            std::ssize(options.regions) % options.size == 0,
+        "the bias or the regions of attention's blocks");
+  return like(queries, std::move(options), nodes_of(std::array{queries, keys, values}), queries.width());
+}
+
 void remember(int state, Value keys, Value values) { like(keys, op::Remember{state}, {keys.node, values.node}, 0); }
 
 Value causal_conv(const std::string& name, Value x, Floats taps) {
@@ -272,6 +287,16 @@ Value selective_scan(const std::string& name, Floats rates, Value x, Value step,
   check(std::ranges::all_of(rates, [](float rate) { return rate <= 0; }), "a scan's state grows");
   const int state = recurrent_state(x, name, 1, b.width(), x.width());
   return like(x, op::SelectiveScan{std::move(rates), state}, nodes_of(std::array{x, step, b, c}), x.width());
+}
+
+Value gather(Value x, op::Gather rows) {
+  const int64_t period = std::ssize(rows.order);
+  const int64_t joined = rows.joined;
+  check(period > 0 && joined > 0 && period % joined == 0 &&
+            std::ranges::all_of(rows.order, [&](int64_t row) { return row >= 0 && row < period; }),
+        "an order of rows");
+  const int axis = joined == 1 ? x.axis() : axis_of(x, {RowAxis::windows, x.axis(), {joined, joined}});
+  return x.builder->add(std::move(rows), {x.node}, axis, joined * x.width());
 }
 
 Value select_outputs(Value x) {

@@ -67,6 +67,7 @@ Value activate(Value x, Activation function);
 Value clamp(Value x, float lowest, float highest);
 Value normalize(Value x, op::Norm norm);
 Value normalize_over_time(Value x, op::NormOverTime norm);
+Value normalize_response(Value x, op::ResponseNorm norm);
 
 /// With a stack of matrices, each takes its own run of x's columns, as the heads of latent attention do.
 Value product(Value x, op::Linear::Part part);
@@ -82,6 +83,7 @@ Value mix(Value choices, Value routing);
 Value rotate(Value x, const op::RopeAngles& angles, op::Rope rope);
 /// `keys` and `values` are left empty to attend to an `encoded` state, or to one that an earlier layer fills.
 Value attend(op::Attention options, Value queries, Value keys = {}, Value values = {});
+Value attend_in_blocks(op::BlockAttention options, Value queries, Value keys, Value values);
 void remember(int state, Value keys, Value values);
 
 struct RecurrenceInputs {
@@ -94,6 +96,7 @@ Value recurrence(const std::string& name, op::Recurrence options, const Recurren
 Value selective_scan(const std::string& name, Floats rates, Value x, Value step, Value b, Value c);
 Value causal_conv(const std::string& name, Value x, Floats taps);
 
+Value gather(Value x, op::Gather rows);
 Value select_outputs(Value x);
 Value pool(Value x, Pooling kind);
 

@@ -26,8 +26,9 @@ int64_t Graph::rows(int axis, int64_t inputs, int64_t outputs) const {
     case RowAxis::windows: break;
   }
   const int64_t covered = rows(rule.parent, inputs, outputs);
-  const int64_t slack = rule.window.pad_before + covered + rule.window.pad_after - rule.window.size;
-  return covered == 0 || slack < 0 ? 0 : slack / rule.window.stride + 1;
+  const Window& window = rule.window;
+  if (window.across == 0) return window.places(covered);
+  return window.places(covered / window.across) * window.places(window.across);
 }
 
 }  // namespace inferrel

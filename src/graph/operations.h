@@ -25,6 +25,8 @@ using Floats = std::vector<float>;
 struct Matrix {
   std::string name;
   Tensor tensor;
+  /// Unless the precision is F32, a device with matrix units may round this and its input to their types.
+  bool rounds = false;
 
   int64_t outputs() const { return tensor.shape[tensor.shape.size() - 2]; }
   int64_t inputs() const { return tensor.width(); }
@@ -44,6 +46,16 @@ struct Window {
   int64_t stride = 1;
   int64_t pad_before = 0;
   int64_t pad_after = 0;
+  /// If not 0, the rows are an image with this many in each line, and the window is a square that slides both ways.
+  /// Its places, and the rows within it, go line by line too.
+  int64_t across = 0;
+
+  /// How often it fits along `length`, in one direction.
+  int64_t places(int64_t length) const {
+    const int64_t slack = pad_before + length + pad_after - size;
+    return length == 0 || slack < 0 ? 0 : slack / stride + 1;
+  }
+  int64_t taps() const { return across == 0 ? size : size * size; }
   bool operator==(const Window&) const = default;
 };
 
@@ -132,6 +144,15 @@ struct NormOverTime {
   Floats weight{};
   Floats bias{};
   int64_t span = 1;
+  Activation activation = Activation::identity;  ///< Of the result. The passes fuse it in.
+};
+
+/// (x): x * (1 + weight * g / (the mean of g + epsilon)) + bias, where g has each column's length over a sequence's
+/// rows. The weight and the bias have a value for every column.
+struct ResponseNorm {
+  float epsilon;
+  Floats weight;
+  Floats bias;
 };
 
 /// (x, routing or none, residual or none): x times the transpose of each part's matrix, the results side by side.
@@ -151,6 +172,7 @@ struct Linear {
   std::optional<Norm> norm{};  ///< Applied to x first.
   Activation activation = Activation::identity;
   bool gated = false;  ///< The result is activation(first part) * second part.
+  float scale = 1;     ///< Multiplies that, before the residual is added.
 };
 
 /// (logits): scores the experts and picks the `count` best. The result holds their numbers, then their weights.
@@ -205,10 +227,24 @@ struct Attention {
   /// [heads, 2 * reach + 1], added to scores by the key's position less the query's, clamped to the reach.
   Floats distance_bias{};
   int state = kNone;
-  int64_t chunk = 0;   ///< If not 0, a key must be in the query's run of this many positions.
-  float soft_cap = 0;  ///< If not 0, scaled scores become soft_cap * tanh(score / soft_cap).
-  Floats slopes{};     ///< ALiBi: what each head takes off a score for each position of distance.
-  Floats sinks{};      ///< For each head, one more score, which has no value.
+  int64_t chunk = 0;    ///< If not 0, a key must be in the query's run of this many positions.
+  float soft_cap = 0;   ///< If not 0, scaled scores become soft_cap * tanh(score / soft_cap).
+  Floats slopes{};      ///< ALiBi: what each head takes off a score for each position of distance.
+  Floats sinks{};       ///< For each head, one more score, which has no value.
+  bool rounds = false;  ///< As Matrix::rounds, for the operands of both products.
+};
+
+/// (queries, keys, values): each run of `size` rows of a sequence attends to itself. The last may be shorter.
+struct BlockAttention {
+  static constexpr float kApart = -100;
+
+  int64_t heads;
+  int64_t size;
+  float scale;
+  Floats bias;  ///< [heads, query, key], added to the scaled scores.
+  /// If not empty, a number for each row of a sequence, repeated as needed. Where two differ, kApart is added too.
+  std::vector<int32_t> regions{};
+  bool rounds = false;  ///< As Matrix::rounds, for the operands of both products.
 };
 
 /// (keys, values): writes them to a state, for another entry point to attend to.
@@ -251,6 +287,13 @@ struct SelectiveScan {
   int state;
 };
 
+/// (x): reorders each run of order.size() rows of a sequence, so that its row i is the old row order[i], or zeros if
+/// the sequence ends before that. Each `joined` rows are then laid side by side as one.
+struct Gather {
+  std::vector<int32_t> order;
+  int64_t joined = 1;
+};
+
 /// (x): the rows whose results the batch asks for.
 struct SelectOutputs {};
 
@@ -266,6 +309,6 @@ using Operation =
                  op::Concat, op::Repeat, op::SumHeads, op::Clamp, op::Custom, op::Arithmetic, op::Activate, op::Norm,
                  op::NormOverTime, op::Linear, op::Route, op::Spread, op::Mix, op::RopeAngles, op::Rope, op::Attention,
                  op::Remember, op::CausalConv, op::DepthwiseConv, op::Recurrence, op::SelectiveScan, op::SelectOutputs,
-                 op::Pool>;
+                 op::Pool, op::Gather, op::BlockAttention, op::ResponseNorm>;
 
 }  // namespace inferrel

@@ -93,9 +93,18 @@ void select_outputs_early(Graph& graph) {
   }
 }
 
-bool is_plain(const Linear* linear) { return linear && linear->activation == Activation::identity && !linear->gated; }
+bool is_plain(const Linear* linear) {
+  return linear && linear->activation == Activation::identity && !linear->gated && linear->scale == 1;
+}
 
-/// Moves an activation, a gate and a residual sum into the product before them, in that order.
+/// The one number that a node holds in every place, if it does.
+std::optional<float> uniform_value(const Node& node) {
+  const auto* constant = node.as<op::Constant>();
+  if (!constant || std::ranges::count(constant->values, constant->values[0]) != node.width) return {};
+  return constant->values[0];
+}
+
+/// Moves an activation, a gate, a scale and a residual sum into the product before them, in that order.
 void fuse_into_products(Graph& graph) {
   const auto readers = find_readers(graph);
   const auto open_product = [&](int id) {
@@ -109,14 +118,23 @@ void fuse_into_products(Graph& graph) {
       node = Node(graph.nodes[node.inputs[0]]);
     }
     const auto* arithmetic = node.as<op::Arithmetic>();
-    if (!arithmetic || graph.nodes[node.inputs[1]].axis != node.axis) continue;
+    if (!arithmetic) continue;
+    if (graph.nodes[node.inputs[1]].axis != node.axis) {
+      const std::optional<float> factor = uniform_value(graph.nodes[node.inputs[1]]);
+      Linear* linear = open_product(node.inputs[0]);
+      if (arithmetic->kind == op::Arithmetic::multiply && factor && linear && linear->scale == 1) {
+        linear->scale = *factor;
+        node = Node(graph.nodes[node.inputs[0]]);
+      }
+      continue;
+    }
     // Both operations commute, so either input may be the product.
     for (const auto& [mine, other] : {std::pair(node.inputs[0], node.inputs[1]), {node.inputs[1], node.inputs[0]}}) {
       Linear* linear = open_product(mine);
       if (!linear) continue;
       if (arithmetic->kind == op::Arithmetic::add) {
         graph.nodes[mine].inputs[Linear::residual] = other;
-      } else if (const Linear* up = open_product(other); !linear->gated && is_plain(up) &&
+      } else if (const Linear* up = open_product(other); !linear->gated && linear->scale == 1 && is_plain(up) &&
                                                          linear->window == up->window && linear->groups == up->groups &&
                                                          graph.nodes[mine].inputs == graph.nodes[other].inputs) {
         linear->parts.push_back(up->parts[0]);
@@ -127,6 +145,19 @@ void fuse_into_products(Graph& graph) {
       node = Node(graph.nodes[mine]);
       break;
     }
+  }
+}
+
+/// A norm over time has the most rows of all, and each pass over them is bound by memory.
+void fuse_into_norms(Graph& graph) {
+  const auto readers = find_readers(graph);
+  for (Node& node : graph.nodes) {
+    const auto* activation = node.as<op::Activate>();
+    if (!activation || readers[node.inputs[0]].size() != 1) continue;
+    auto* norm = graph.nodes[node.inputs[0]].as<op::NormOverTime>();
+    if (!norm || norm->activation != Activation::identity) continue;
+    norm->activation = activation->function;
+    node = Node(graph.nodes[node.inputs[0]]);
   }
 }
 
@@ -172,9 +203,22 @@ void fuse_norms(Graph& graph) {
 
 }  // namespace
 
+void allow_rounding(Graph& graph) {
+  // Narrower products read raw samples or spectra, whose quiet parts would drown. They are cheap anyway.
+  constexpr int64_t kNarrowest = 32;
+  for (Node& node : graph.nodes) {
+    if (auto* attention = node.as<op::Attention>()) attention->rounds = true;
+    if (auto* attention = node.as<op::BlockAttention>()) attention->rounds = true;
+    Linear* linear = node.as<Linear>();
+    if (!linear || graph.axes[node.axis].kind == RowAxis::sequences || node.inputs[Linear::routing] != kNone) continue;
+    for (Linear::Part& part : linear->parts) part.matrix.rounds = part.matrix.inputs() >= kNarrowest;
+  }
+}
+
 void optimize(Graph& graph) {
   tidy(graph);
-  for (const auto pass : {select_outputs_early, fuse_into_products, merge_sibling_products, fuse_norms}) {
+  for (const auto pass :
+       {select_outputs_early, fuse_into_products, fuse_into_norms, merge_sibling_products, fuse_norms}) {
     pass(graph);
     tidy(graph);
   }

@@ -73,6 +73,8 @@ struct ScanTask {
   Rows x, step, b, c, out, rates, state;
 };
 
+struct EncoderKernels;
+
 struct Kernels {
   std::string_view instruction_set;
   int64_t panel_rows = 0;
@@ -103,6 +105,8 @@ struct Kernels {
   int64_t (*recurrent_floats)(int64_t key_width, int64_t value_width) = nullptr;
   void (*recur)(const RecurrenceTask& task) = nullptr;
   void (*scan)(const ScanTask& task) = nullptr;
+
+  const EncoderKernels* encoder = nullptr;  ///< In encoder_kernels.h.
 };
 
 /// The instruction sets that both this build and this processor have, the best first.

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "backends/cpu/step.h"
+#include "backends/cpu/windows.h"
 
 namespace inferrel::cpu {
 namespace {
@@ -108,17 +108,10 @@ class Product {
     const int64_t share = whole.width / linear_.groups;
     const Rows x = block(whole, 0, whole.count, group_of(index) * share, share);
     if (linear_.window) {
-      const int64_t sequence = sequence_of(step_.starts, row);
-      const int64_t begin = step_.input_starts[sequence];
-      const int64_t first =
-          begin + (row - step_.starts[sequence]) * linear_.window->stride - linear_.window->pad_before;
-      for (int64_t tap = 0; tap < linear_.window->size; ++tap) {
-        if (first + tap >= begin && first + tap < step_.input_starts[sequence + 1]) {
-          std::ranges::copy(x[first + tap], scratch + tap * x.width);
-        } else {
-          std::fill_n(scratch + tap * x.width, x.width, 0.0F);
-        }
-      }
+      for_each_tap(*linear_.window, step_, row, [&](int64_t tap, int64_t from) {
+        float* out = scratch + tap * x.width;
+        from == kNone ? std::fill_n(out, x.width, 0.0F) : std::copy_n(x.row(from), x.width, out);
+      });
       return scratch;
     }
     const float* values = x.row(row / (step_.out.count / x.count));
@@ -166,6 +159,10 @@ class Product {
     if (linear_.activation != Activation::identity) kernels_.activate(linear_.activation, sums, count, sums);
     if (linear_.gated) {
       accumulate(run, 1, panel, sums + count);
+      kernels_.multiply(sums, sums + count, count, sums);
+    }
+    if (linear_.scale != 1) {
+      std::fill_n(sums + count, count, linear_.scale);
       kernels_.multiply(sums, sums + count, count, sums);
     }
     kernels_.store_panel(sums, run.count,

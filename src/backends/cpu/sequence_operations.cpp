@@ -1,62 +1,14 @@
 // Operations that run along each sequence's rows.
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 
 #include "backends/cpu/step.h"
 
 namespace inferrel::cpu {
 namespace {
 
-Rows rows_of(const Rows& all, Starts starts, int64_t sequence) {
-  return block(all, starts[sequence], starts[sequence + 1] - starts[sequence], 0, all.width);
-}
-
-constexpr int64_t kStrip = op::NormOverTime::kWidestSpan;
-/// In doubles, since a song has millions of rows.
-using Totals = std::array<double, kStrip>;
-
-/// Calls body(sequence, first column, rows) on strips of the first input's columns, each of whole spans.
-void for_each_strip(const Step& step, int64_t span, const auto& body) {
-  const Rows& x = step.inputs[0];
-  const int64_t width = kStrip / span * span;
-  const int64_t strips = ceil_div(x.width, width);
-  const int64_t sequences = std::ssize(step.batch.segments);
-  step.for_each(sequences * strips, width * ceil_div(x.count, sequences), [&](int64_t index, int /*thread*/) {
-    const Rows rows = rows_of(x, step.input_starts, index / strips);
-    const int64_t column = index % strips * width;
-    body(index / strips, column, block(rows, 0, rows.count, column, std::min(width, x.width - column)));
-  });
-}
-
-/// For each column, the mean of term(value, column) over all rows of its span.
-Totals column_means(const Rows& x, int64_t span, const auto& term) {
-  Totals totals{};
-  for (int64_t row = 0; row < x.count; ++row) {
-    for (int64_t column = 0; column < x.width; ++column) totals[column] += term(x.row(row)[column], column);
-  }
-  for (double* first = totals.data(); first != totals.data() + x.width; first += span) {
-    std::fill_n(first, span, std::accumulate(first, first + span, 0.0) / static_cast<double>(x.count * span));
-  }
-  return totals;
-}
-
-Totals column_means(const Rows& x, int64_t span) {
-  return column_means(x, span, [](double value, int64_t /*column*/) { return value; });
-}
-
-/// Convolves each column of a sequence with its taps. input(row) may be null for a row of zeros.
-void convolve_columns(const Step& step, int64_t sequence, const Floats& taps, int64_t earlier, const auto& input) {
-  const Rows out = rows_of(step.out, step.starts, sequence);
-  step.for_each(out.count, std::ssize(taps), [&](int64_t row, int /*thread*/) {
-    std::ranges::fill(out[row], 0.0F);
-    for (int64_t tap = 0; tap < std::ssize(taps) / out.width; ++tap) {
-      if (const float* x = input(row - earlier + tap))
-        step.kernels.add_product(x, &taps[tap * out.width], out.width, out.row(row));
-    }
-  });
-}
+/// Columns of a scan that one thread takes.
+constexpr int64_t kStrip = 64;
 
 /// One head's matrix in a sequence's recurrent state, cleared if the sequence starts here.
 float* recurrent_head(const Step& step, int state, int64_t sequence, int64_t head) {
@@ -84,27 +36,6 @@ void run(const op::TextNumbers& /*numbers*/, const Step& step) {
   });
 }
 
-void run(const op::NormOverTime& norm, const Step& step) {
-  for_each_strip(step, norm.span, [&](int64_t sequence, int64_t first, const Rows& x) {
-    const Totals means = column_means(x, norm.span);
-    const Totals variances = column_means(
-        x, norm.span, [&](double value, int64_t column) { return (value - means[column]) * (value - means[column]); });
-    Totals factors{};
-    Totals offsets{};
-    for (int64_t column = 0; column < x.width; ++column) {
-      factors[column] =
-          (norm.weight.empty() ? 1 : norm.weight[first + column]) / std::sqrt(variances[column] + norm.epsilon);
-      offsets[column] = (norm.bias.empty() ? 0 : norm.bias[first + column]) - means[column] * factors[column];
-    }
-    for (int64_t row = 0; row < x.count; ++row) {
-      float* out = step.out.row(step.starts[sequence] + row) + first;
-      for (int64_t column = 0; column < x.width; ++column) {
-        out[column] = static_cast<float>(x.row(row)[column] * factors[column] + offsets[column]);
-      }
-    }
-  });
-}
-
 void run(const op::CausalConv& conv, const Step& step) {
   const int64_t width = step.out.width;
   const int64_t earlier = step.states[conv.state].key_width;
@@ -112,16 +43,13 @@ void run(const op::CausalConv& conv, const Step& step) {
     const Rows x = rows_of(step.inputs[0], step.starts, sequence);
     float* kept = recurrent_head(step, conv.state, sequence, 0);
     const auto input = [&](int64_t row) { return row < 0 ? kept + (earlier + row) * width : x.row(row); };
-    convolve_columns(step, sequence, conv.taps, earlier, input);
+    const Rows out = rows_of(step.out, step.starts, sequence);
+    step.for_each(out.count, std::ssize(conv.taps), [&](int64_t row, int /*thread*/) {
+      std::ranges::fill(out[row], 0.0F);
+      for (int64_t tap = 0; tap <= earlier; ++tap)
+        step.kernels.add_product(input(row - earlier + tap), &conv.taps[tap * width], width, out.row(row));
+    });
     for (int64_t row = 0; row < earlier; ++row) std::copy_n(input(x.count - earlier + row), width, kept + row * width);
-  }
-}
-
-void run(const op::DepthwiseConv& conv, const Step& step) {
-  for (int64_t sequence = 0; sequence < std::ssize(step.batch.segments); ++sequence) {
-    const Rows x = rows_of(step.inputs[0], step.starts, sequence);
-    convolve_columns(step, sequence, conv.taps, conv.pad_before,
-                     [&](int64_t row) { return row >= 0 && row < x.count ? x.row(row) : nullptr; });
   }
 }
 
@@ -166,17 +94,6 @@ void run(const op::SelectOutputs& /*select*/, const Step& step) {
   step.for_each_row([&](int64_t row) {
     const int64_t next = sequence_of(step.starts, row) + 1;
     std::ranges::copy(step.inputs[0][step.input_starts[next] - (step.starts[next] - row)], step.out.row(row));
-  });
-}
-
-void run(const op::Pool& pool, const Step& step) {
-  for_each_strip(step, 1, [&](int64_t sequence, int64_t first, const Rows& x) {
-    float* out = step.out.row(sequence) + first;
-    if (pool.kind == Pooling::mean) {
-      std::copy_n(column_means(x, 1).begin(), x.width, out);
-    } else {
-      std::ranges::copy(x[pool.kind == Pooling::cls ? 0 : x.count - 1], out);
-    }
   });
 }
 

@@ -77,6 +77,20 @@ inline Rows block(const Rows& rows, int64_t first, int64_t count, int64_t column
   return {rows.row(first) + column, count, width, rows.stride};
 }
 
+inline Rows rows_of(const Rows& all, Starts starts, int64_t sequence) {
+  return block(all, starts[sequence], starts[sequence + 1] - starts[sequence], 0, all.width);
+}
+
+/// Consecutive rows of one sequence.
+struct Stretch {
+  int64_t sequence;
+  int64_t first;  ///< Within the sequence.
+  int64_t count;
+};
+
+/// Cuts each sequence into stretches of `size` rows and a rest, which last until the workspace's tasks are next used.
+std::span<const Stretch> cut_sequences(const Step& step, Starts starts, int64_t size);
+
 HeadFormat head_format(const StateSpec& state, Precision precision);
 
 // linear.cpp
@@ -104,13 +118,18 @@ void run(const op::RopeAngles& angles, const Step& step);
 void run(const op::Rope& rope, const Step& step);
 // sequence_operations.cpp
 void run(const op::Positions& positions, const Step& step);
-void run(const op::NormOverTime& norm, const Step& step);
 void run(const op::CausalConv& conv, const Step& step);
-void run(const op::DepthwiseConv& conv, const Step& step);
 void run(const op::Recurrence& recurrence, const Step& step);
 void run(const op::SelectiveScan& scan, const Step& step);
 void run(const op::TextNumbers& numbers, const Step& step);
 void run(const op::SelectOutputs& select, const Step& step);
+// encoder_operations.cpp
+void run(const op::DepthwiseConv& conv, const Step& step);
+void run(const op::BlockAttention& attention, const Step& step);
+void run(const op::Gather& gather, const Step& step);
+// time_statistics.cpp
+void run(const op::NormOverTime& norm, const Step& step);
+void run(const op::ResponseNorm& norm, const Step& step);
 void run(const op::Pool& pool, const Step& step);
 
 }  // namespace inferrel::cpu

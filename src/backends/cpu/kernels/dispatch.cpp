@@ -8,6 +8,7 @@ namespace inferrel::cpu {
 #define INFERREL_DECLARE(target, space) \
   namespace space {                     \
   void add_attention_kernels(Kernels&); \
+  void add_encoder_kernels(Kernels&);   \
   void add_float_kernels(Kernels&);     \
   void add_quantized_kernels(Kernels&); \
   void add_recurrent_kernels(Kernels&); \
@@ -23,6 +24,7 @@ std::vector<Kernels> find_kernels() {
   if (hwy::SupportedTargets() & (target)) {                       \
     Kernels& kernels = found[target] = {hwy::TargetName(target)}; \
     space::add_attention_kernels(kernels);                        \
+    space::add_encoder_kernels(kernels);                          \
     space::add_float_kernels(kernels);                            \
     space::add_quantized_kernels(kernels);                        \
     space::add_recurrent_kernels(kernels);                        \
