@@ -1,6 +1,8 @@
 // BERT, and with it RoBERTa, XLM-R, CamemBERT and DistilBERT: learned positions, and a layer norm after each sum.
 
-#include "architectures/core/encoder.h"
+#include "architectures/bert.h"
+
+#include "base/error.h"
 
 namespace inferrel {
 namespace {
@@ -40,23 +42,14 @@ void map_distilled(FolderView& folder) {
 }
 
 class Bert : public Encoder {
-  Value encode(const Scope& root, Value tokens) const override {
-    const Scope model = root.with_biases();
-    Value x = layer_norm(model["token_embd_norm"], typed_embedding(model, tokens) + position_embedding(model, tokens));
-    for (const Scope& layer : model.layers()) x = post_norm_block(layer, x);
-    return x;
-  }
+  Value encode(const Scope& model, Value tokens) const override { return bert(model, tokens); }
 
   void map_folder(FolderView& folder) const override {
     // The oldest folders have no `model_type`.
     const std::string type = folder.config().string("model_type", folder.config().strings("architectures")[0]);
-    folder.require("position_embedding_type", "absolute");
     if (type == "distilbert" || type.starts_with("Distil")) map_distilled(folder);
-    folder.rename({{"^roberta", ""}});
-    map_encoder(folder);
-    folder.rename(
-        {{"intermediate.dense", "ffn_up"}, {"output.dense", "ffn_down"}, {"output.LayerNorm", "layer_output_norm"}});
-    if (type.find("oberta") != type.npos || type.find("amembert") != type.npos) drop_padding_positions(folder);
+    const bool is_roberta = type.find("oberta") != type.npos || type.find("amembert") != type.npos;
+    is_roberta ? map_roberta(folder) : map_bert(folder);
   }
 };
 
@@ -69,4 +62,54 @@ REGISTER_ARCHITECTURE(Bert,
                               "DistilBertModel", "DistilBertForMaskedLM", "DistilBertForSequenceClassification"}});
 
 }  // namespace
+
+Value bert_on_vectors(const Scope& root, Value vectors) {
+  const Scope model = root.with_biases();
+  Value x = layer_norm(model["token_embd_norm"], with_token_type(model, vectors) + position_embedding(model, vectors));
+  for (const Scope& layer : model.layers()) x = post_norm_block(layer, x);
+  return x;
+}
+
+void map_bert(FolderView& folder) {
+  folder.require("position_embedding_type", "absolute");
+  folder.drop({"token_type_ids"});
+  folder.rename({{"^roberta", ""}});
+  map_encoder(folder);
+  folder.rename(
+      {{"intermediate.dense", "ffn_up"}, {"output.dense", "ffn_down"}, {"output.LayerNorm", "layer_output_norm"}});
+}
+
+void map_roberta(FolderView& folder) {
+  map_bert(folder);
+  drop_padding_positions(folder);
+}
+
+void assume_bert_sizes(FolderView& folder) {
+  constexpr int64_t kHeadWidth = 64;
+  const auto table = [&](const std::string& module) -> const Tensor& {
+    const auto found = folder.tensors().find(module + ".weight");
+    if (found == folder.tensors().end()) fail("tensor {}.weight is missing; get a complete copy of the model", module);
+    return found->second;
+  };
+  int64_t layers = 0;
+  while (folder.tensors().contains(str("encoder.layer.{}.intermediate.dense.weight", layers))) ++layers;
+  const Tensor& places = table("embeddings.position_embeddings");
+  folder.assume({{"hidden_size", places.width()},
+                 {"max_position_embeddings", places.rows()},
+                 {"num_hidden_layers", layers},
+                 {"num_attention_heads", places.width() / kHeadWidth},
+                 {"intermediate_size", table("encoder.layer.0.intermediate.dense").rows()}});
+}
+
+void map_xlm_roberta_tower(FolderView& folder) {
+  folder.borrow_tokenizer("FacebookAI/xlm-roberta-base");
+  folder.tower("text", "text_config", [&](FolderView& text) {
+    assume_bert_sizes(text);
+    text.assume({{"layer_norm_eps", 1e-5}});
+    map_roberta(text);
+  });
+  const Metadata& keys = folder.checkpoint().metadata;
+  folder.set("context_length", keys.integer(keys.string("general.architecture") + ".text.context_length"));
+}
+
 }  // namespace inferrel

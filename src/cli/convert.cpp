@@ -33,10 +33,10 @@ bool is_part_of(const Checkpoint& model, const fs::path& file) {
 void convert(const CommonArguments& common, const std::string& output) {
   if (!common.adapters.empty() || !common.scaled_adapters.empty())
     fail("an adapter is not merged into the file; drop --lora here, and give it when you run the model");
-  const std::optional<Quantization> quantization = definition_options(common).quantization;
+  const DefinitionOptions options = definition_options(common);
   const Checkpoint source = open_checkpoint(locate(common));
   if (is_part_of(source, output)) fail("{} is the model itself; name another file to write", output);
-  const Conversion conversion = plan_conversion(source, quantization, model_name(common.model));
+  const Conversion conversion = plan_conversion(source, options.quantization, model_name(common.model), options.hub);
   for (const std::string& line : conversion.notes) note(line);
 
   int64_t bytes = 0;

@@ -13,11 +13,15 @@ namespace inferrel::cli {
 
 namespace {
 
+HubOptions hub_options(bool offline, bool refresh) {
+  return {offline, refresh,
+          [progress = std::make_shared<Progress>()](std::string_view file, int64_t done, int64_t total) {
+            progress->show(str("Downloading {} ({})", file, format_bytes(total)), done, total);
+          }};
+}
+
 std::filesystem::path locate_name(const std::string& name, bool offline, bool refresh) {
-  Progress progress;
-  return locate_model(name, {offline, refresh, [&](std::string_view file, int64_t done, int64_t total) {
-                               progress.show(str("Downloading {} ({})", file, format_bytes(total)), done, total);
-                             }});
+  return locate_model(name, hub_options(offline, refresh));
 }
 
 Adapter open_scaled_adapter(const std::string& text, bool offline) {
@@ -44,6 +48,7 @@ DefinitionOptions definition_options(const CommonArguments& common) {
   for (const std::string& text : common.scaled_adapters)
     options.adapters.push_back(open_scaled_adapter(text, common.offline));
   options.hidden_state = common.hidden_state;
+  options.hub = hub_options(common.offline, false);
   return options;
 }
 

@@ -49,9 +49,9 @@ std::optional<Quantization> prevailing_floats(const Checkpoint::Tensors& tensors
 }  // namespace
 
 Conversion plan_conversion(const Checkpoint& source, const std::optional<Quantization>& quantization,
-                           const std::string& name) {
+                           const std::string& name, const HubOptions& hub) {
   const bool is_folder = source.naming == Naming::hugging_face;
-  const Definition model = define_model(source, {.quantization = quantization});
+  const Definition model = define_model(source, {.quantization = quantization, .hub = hub});
   Conversion result;
   bool rounds_twice = false;
   for (const auto& [tensor_name, tensor] : model.checkpoint.tensors) {
@@ -68,7 +68,9 @@ Conversion plan_conversion(const Checkpoint& source, const std::optional<Quantiz
     metadata.set("general.type", "model");
     metadata.set("general.name", name);
     if (const int64_t rows = model.network.vocabulary; rows != Network().vocabulary) {
-      for (std::string& line : add_tokenizer_keys(source, rows, metadata)) result.notes.push_back(std::move(line));
+      Checkpoint folder = source;
+      folder.outside_tokenizer = model.checkpoint.outside_tokenizer;
+      for (std::string& line : add_tokenizer_keys(folder, rows, metadata)) result.notes.push_back(std::move(line));
       add_chat_keys(source, metadata);
     }
   }

@@ -16,6 +16,6 @@ struct Conversion {
 /// A folder becomes the view of it that its architecture runs. A GGUF file keeps its keys as they are stored.
 /// `name` becomes a folder's `general.name`.
 Conversion plan_conversion(const Checkpoint& source, const std::optional<Quantization>& quantization,
-                           const std::string& name);
+                           const std::string& name, const HubOptions& hub = {});
 
 }  // namespace inferrel

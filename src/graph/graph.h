@@ -82,12 +82,13 @@ struct StateSpec {
 
 /// The ways into a model.
 enum class Entry {
-  decode,  ///< Tokens to the logits of the next.
-  encode,  ///< Tokens to `encoded` states, for an encoder-decoder.
-  text,    ///< Tokens to vectors.
-  audio,   ///< Samples to vectors.
-  score,   ///< A text, or a pair of texts, to a score for each label.
-  codes,   ///< Tokens to a spectrogram.
+  decode,   ///< Tokens to the logits of the next.
+  encode,   ///< Tokens to `encoded` states, for an encoder-decoder.
+  text,     ///< Tokens to vectors.
+  audio,    ///< A piece of a recording, as its hearing prepares it, to vectors.
+  summary,  ///< The vectors of a recording's pieces to one vector.
+  score,    ///< A text, or a pair of texts, to a score for each label.
+  codes,    ///< Tokens to a spectrogram.
 };
 
 /// All that a model computes, for any device.

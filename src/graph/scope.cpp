@@ -50,6 +50,12 @@ Scope Scope::operator[](std::string_view child) const {
   return scope;
 }
 
+Scope Scope::tower(std::string_view child) const {
+  Scope scope = (*this)[child];
+  scope.key_prefix_ = scope.name_ + ".";
+  return scope;
+}
+
 std::vector<Scope> Scope::layers(int64_t count) const {
   if (count < 1 || count > kMostLayers) fail("the model claims {} layers; 1 to {} are supported", count, kMostLayers);
   std::vector<Scope> scopes;
@@ -69,8 +75,8 @@ Scope Scope::with_biases() const {
 
 std::string Scope::full_key(std::string_view key) const {
   const Metadata& metadata = contract_->checkpoint.metadata;
-  std::string standard = str("{}.{}", contract_->architecture, key);
-  std::string ours = str("inferrel.{}", key);
+  std::string standard = str("{}.{}{}", contract_->architecture, key_prefix_, key);
+  std::string ours = str("inferrel.{}{}", key_prefix_, key);
   return !metadata.contains(standard) && metadata.contains(ours) ? ours : standard;
 }
 

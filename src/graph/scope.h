@@ -50,6 +50,8 @@ class Scope {
 
   Scope root() const { return Scope(*contract_); }
   Scope operator[](std::string_view child) const;
+  /// A model within this one. Its name goes before the keys of its settings too.
+  Scope tower(std::string_view child) const;
   /// `blk.0`, `blk.1` and so on.
   std::vector<Scope> layers(int64_t count) const;
   std::vector<Scope> layers() const { return layers(size("block_count")); }
@@ -95,6 +97,7 @@ class Scope {
 
   Contract* contract_;
   std::string name_;
+  std::string key_prefix_;
   int64_t layer_ = 0;
   int64_t layers_ = 1;
   bool needs_biases_ = false;

@@ -43,9 +43,7 @@ Value sized_gated_mlp(const Scope& layer, Value x, Activation usual, int64_t wid
   const Scope up = part_named("ffn_up");
   const auto project = [&](const Scope& apart, int64_t half) {
     if (gate.has() || !up.has() || up.first_extent() != 2 * width) return linear(apart, x, width);
-    op::Linear::Part part{rows_of(up.matrix({2 * width, x.width()}), half * width, width), up.bias({2 * width})};
-    if (!part.bias.empty()) part.bias = {part.bias.begin() + half * width, part.bias.begin() + (half + 1) * width};
-    return product(x, std::move(part));
+    return linear_half(up, x, width, half);
   };
   const Value active = activate(project(gate, 0), activation(layer, usual));
   return linear(part_named("ffn_down"), active * project(up, 1), x.width());

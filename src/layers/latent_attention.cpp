@@ -38,8 +38,9 @@ std::pair<Matrix, Matrix> expansions(const Scope& layer, const LatentHeads& head
     return {layer["attn_k_b"].matrix({heads.count, rank, heads.plain}),
             layer["attn_v_b"].matrix({heads.count, heads.value, rank})};
   }
-  const auto [name, both] = layer["attn_kv_b"].matrix({heads.count * (heads.plain + heads.value), rank});
-  return {{name + ".keys", key_expansion(both, heads)}, {name + ".values", value_expansion(both, heads)}};
+  const Matrix both = layer["attn_kv_b"].matrix({heads.count * (heads.plain + heads.value), rank});
+  return {{both.name + ".keys", key_expansion(both.tensor, heads)},
+          {both.name + ".values", value_expansion(both.tensor, heads)}};
 }
 
 /// YaRN sharpens all of a score here, and not only the part that RoPE turns.

@@ -15,6 +15,12 @@ Value linear(const Scope& scope, Value x, int64_t width) {
   return product(x, {scope.matrix({width, x.width()}), scope.bias({width})});
 }
 
+Value linear_half(const Scope& scope, Value x, int64_t width, int64_t half) {
+  op::Linear::Part part{rows_of(scope.matrix({2 * width, x.width()}), half * width, width), scope.bias({2 * width})};
+  if (!part.bias.empty()) part.bias = {part.bias.begin() + half * width, part.bias.begin() + (half + 1) * width};
+  return product(x, std::move(part));
+}
+
 Value conv1d(const Scope& scope, Value x, int64_t width, Window window, int64_t groups) {
   if (x.width() % groups != 0 || width % groups != 0) {
     fail("{} cannot be split into {} groups; check the model's configuration", scope.name(), groups);
@@ -27,6 +33,14 @@ Value conv1d(const Scope& scope, Value x, int64_t width, Window window, int64_t 
                               [=](int64_t column) { return column % inputs * window.size + column / inputs; });
   weight.tensor = reshape(weight.tensor, {groups, width / groups, inputs * window.size});
   return convolve(x, {weight, scope.bias({width})}, window);
+}
+
+Value depthwise_conv1d(const Scope& scope, Value x, int64_t size) {
+  if (size % 2 == 0) fail("{} has an even kernel of {}; check the model's configuration", scope.name(), size);
+  const Tensor taps = reshape(scope.tensor({x.width(), 1, size}), {x.width(), size});
+  const Floats bias = scope.bias({x.width()});
+  x = depthwise_conv(x, {transpose(taps).floats(), size / 2});
+  return bias.empty() ? x : x + bias;
 }
 
 Matrix rows_of(const Matrix& matrix, int64_t first, int64_t count) {

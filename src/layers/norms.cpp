@@ -26,6 +26,12 @@ Value layer_norm(const Scope& scope, Value x, int64_t head_width) {
   return normalize(x, std::move(norm));
 }
 
+Value layer_norm_with(double epsilon, const Scope& scope, Value x) {
+  const Shape shape{x.width()};
+  return normalize(x,
+                   {NormKind::layer, x.width(), static_cast<float>(epsilon), scope.floats(shape), scope.bias(shape)});
+}
+
 Value bare_rms_norm(const Scope& scope, Value x, int64_t head_width) {
   return normalize(x, bare(NormKind::rms, scope, x, head_width));
 }

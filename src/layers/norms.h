@@ -11,6 +11,9 @@ namespace inferrel {
 Value rms_norm(const Scope& scope, Value x, int64_t head_width = 0);
 Value layer_norm(const Scope& scope, Value x, int64_t head_width = 0);
 
+/// For a norm whose epsilon is not the model's.
+Value layer_norm_with(double epsilon, const Scope& scope, Value x);
+
 /// Without a weight.
 Value bare_rms_norm(const Scope& scope, Value x, int64_t head_width = 0);
 Value bare_layer_norm(const Scope& scope, Value x, int64_t head_width = 0);

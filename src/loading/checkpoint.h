@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -35,6 +36,8 @@ struct Checkpoint {
   Tensors tensors;
   /// The folder that holds side files such as tokenizer.json. Empty for GGUF.
   std::filesystem::path folder;
+  /// If set, gives the text of a tokenizer.json that is kept elsewhere. The folder's own comes first.
+  std::function<std::string()> outside_tokenizer{};
 
   /// The text of a side file, without a byte-order mark, if there is one of that name.
   std::optional<std::string> side_file(std::string_view name) const;

@@ -38,6 +38,10 @@ std::vector<std::string> files_ending_in(const fs::path& folder, std::string_vie
     fail("{} is a folder of GGUF files; name one of them, such as {}", folder.string(),
          printable((folder / files.front()).string()));
   }
+  if (const auto files = files_ending_in(folder, ".pth"); !files.empty()) {
+    fail("{} holds several checkpoints; name one of them, such as {}", folder.string(),
+         printable((folder / files.back()).string()));
+  }
   fail("{} has neither {} nor {}; name a model's folder, its file of weights, or a GGUF file", folder.string(),
        kWeightsFiles[0], kWeightsFiles[1]);
 }
@@ -104,17 +108,19 @@ std::vector<Module> module_folders(const fs::path& folder) {
 
 bool FolderLoader::accepts(const fs::path& path) const {
   return fs::is_directory(path) || path.filename() == kConfigFile || path.string().ends_with(kIndexEnding) ||
-         path.extension() == ".safetensors" || (names_weights(path) && fs::exists(path.parent_path() / kConfigFile));
+         path.extension() == ".safetensors" || path.extension() == ".pth" ||
+         (names_weights(path) && fs::exists(path.parent_path() / kConfigFile));
 }
 
 Checkpoint FolderLoader::load(const fs::path& path) const {
   const fs::path folder = fs::is_directory(path) ? path : path.has_parent_path() ? path.parent_path() : ".";
   Checkpoint checkpoint{folder, Naming::hugging_face, {}, {}, folder};
-  for (const std::string& file : weights_to_load(folder, path == folder ? "" : path.filename().string())) {
-    add_weights(folder / file, "", checkpoint.tensors);
-  }
+  const std::vector<std::string> weights = weights_to_load(folder, path == folder ? "" : path.filename().string());
+  for (const std::string& file : weights) add_weights(folder / file, "", checkpoint.tensors);
 
   if (!fs::exists(folder / kConfigFile)) {
+    // A training script's file, which its architecture may know by its tensors.
+    if (weights[0].ends_with(".pth")) return checkpoint;
     if (fs::exists(folder / kAdapterConfigFile)) {
       fail("{} holds an adapter, not a whole model; name its base model, and give this with --lora", folder.string());
     }

@@ -61,4 +61,19 @@ fs::path locate_model(std::string_view name, const HubOptions& options) try {
        error.code().message());
 }
 
+fs::path locate_companion(const fs::path& folder, std::string_view repository, std::string_view file,
+                          const HubOptions& options) {
+  const std::string_view name = repository.substr(repository.find('/') + 1);
+  for (const fs::path& place : {folder / name, folder / ".." / name}) {
+    std::error_code unreadable;
+    if (!folder.empty() && fs::exists(place / file, unreadable)) return place;
+  }
+  try {
+    return hub::pull({.repository = std::string(repository), .quant = {}, .only_file = std::string(file)}, options);
+  } catch (const std::runtime_error& error) {
+    fail("the model also needs {}{}{}, which may be put in {}: {}", file, file.empty() ? "" : " of ", repository,
+         (folder / name).string(), error.what());
+  }
+}
+
 }  // namespace inferrel

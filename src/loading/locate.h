@@ -18,4 +18,9 @@ struct HubOptions {
 /// into the standard cache if need be, or by the name under which Ollama has stored it.
 std::filesystem::path locate_model(std::string_view name, const HubOptions& options = {});
 
+/// The folder of another model that the one in `folder` is built on: one that has the repository's last name, within
+/// that folder or beside it, or else the hub's. If `file` is not empty, only that file is needed.
+std::filesystem::path locate_companion(const std::filesystem::path& folder, std::string_view repository,
+                                       std::string_view file, const HubOptions& options);
+
 }  // namespace inferrel

@@ -7,6 +7,7 @@
 #include "loading/folder_loader.h"
 #include "loading/gguf_loader.h"
 #include "loading/model_file.h"
+#include "loading/packed_folder.h"
 
 namespace inferrel {
 namespace {
@@ -26,7 +27,7 @@ Checkpoint open_checkpoint(const std::filesystem::path& path) try {
   const GgufLoader gguf;
   const FolderLoader folder;
   for (const ModelLoader* loader : std::array<const ModelLoader*, 2>{&gguf, &folder}) {
-    if (loader->accepts(path)) return loader->load(path);
+    if (loader->accepts(path)) return unpack_folder(loader->load(path));
   }
   explain_unknown_file(path);
 } catch (const std::filesystem::filesystem_error& error) {

@@ -96,6 +96,8 @@ const Quantization::Mix* find_mix(std::string_view name) {
 TensorType wanted_type(const Quantization::Mix& mix, const Place& place) {
   if (is_float(mix.type) || mix.type == q8_0) return mix.type;
   if (place.makes_logits) return q6_k;
+  // An audio model's first layers hold few of its weights, and have no residual path around them.
+  if (has(place, "subsampler.")) return q8_0;
   // Beside eight large experts, attention is so small a share that its precision is nearly free.
   if (place.experts == 8 && (makes_values(place) || has(place, "attn_k."))) return q8_0;
   if (place.experts == 8 && is_attention_output(place) && (mix.type == q2_k || mix.type == q3_k || mix.type == q4_k))

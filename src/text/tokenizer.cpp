@@ -12,7 +12,7 @@ namespace {
 
 tokenizers::Pipeline read_pipeline(const Checkpoint& checkpoint) {
   if (checkpoint.metadata.contains("tokenizer.ggml.model")) return tokenizers::read_gguf_pipeline(checkpoint.metadata);
-  if (checkpoint.folder.empty()) {
+  if (checkpoint.folder.empty() && !checkpoint.outside_tokenizer) {
     fail("{} has no tokenizer (no tokenizer.ggml.model); get a copy that has one", checkpoint.path.string());
   }
   const std::optional<tokenizers::Description> description = tokenizers::describe_folder(checkpoint);

@@ -28,7 +28,7 @@ from pathlib import Path
 from typing import Optional, Union
 
 import numpy as np
-from support import byte_tokenizer
+from support import byte_tokenizer, music
 from support.byte_tokenizer import BOS, EOS, PAD, VOCABULARY
 from support.models import Folder, write_gguf
 
@@ -90,6 +90,7 @@ class Differs:
 
 
 IGNORED_WINDOW = Differs("llama.cpp ignores the window", rows=41)  # for a window of 41
+NO_AUDIO = Differs("llama.cpp has no such architecture", rows=0)
 GELU_TABLE = Differs("llama.cpp takes GELU from an F16 table of its tanh form", tolerance=1e-2)
 
 
@@ -217,6 +218,21 @@ class Gguf(Variant):
         file = write_gguf(path / "model.gguf", architecture, keys, tensors)
         folder = self.folder(dict(tensors)).write(path / "folder") if self.folder else None
         return Built(task.llama_cpp(file), folder=folder, gguf=file)
+
+
+@dataclass
+class Music(Variant):
+    """One of support/music.py's models, on a recording that is one clip at most. test_music.py has the rest."""
+
+    llama_cpp: Differs = field(default_factory=lambda: NO_AUDIO, kw_only=True)
+
+    def build(self, architecture, task, path):
+        import torch
+
+        model = music.tiny_model(architecture)
+        clip = torch.from_numpy(task.content)[None]
+        expected = model.states(clip)[-1][0] if task.frames else model.song(model(model.clips(clip)))[None]
+        return Built(expected.numpy(), folder=music.tiny_folder(architecture, path / "folder"))
 
 
 def assert_close(actual, expected, tolerance=TOLERANCE):

@@ -4,7 +4,7 @@ import importlib
 import statistics
 from pathlib import Path
 
-from architectures.harness import Gguf
+from architectures.harness import Gguf, Music
 from support.program import report
 
 ROOT = Path(__file__).parents[2]
@@ -44,6 +44,8 @@ In each of these, inferrel follows the model's own reference.
 
 
 def oracle(variant, classes):
+    if isinstance(variant, Music):
+        return "a PyTorch model; see [music](music.md)"
     if isinstance(variant, Gguf):
         return "llama.cpp" if type(variant) is Gguf else "a plain model in the test"
     return "transformers" if variant.model in classes else "a like class of transformers"

@@ -2,6 +2,7 @@
 
 import struct
 import tempfile
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -104,23 +105,45 @@ def float_wav(samples, rate):
     return b"RIFF" + struct.pack("<I", len(body)) + body
 
 
+@contextmanager
+def recorded(recordings, rate):
+    """Their paths as WAV files."""
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder) / f"{index}.wav" for index in range(len(recordings))]
+        for file, samples in zip(files, recordings):
+            file.write_bytes(float_wav(np.asarray(samples), rate))
+        yield files
+
+
 @dataclass
-class AudioVectors(Vectors):
-    pooling: str = "mean"
+class AudioVectors(Task):
+    """A vector for each frame, or else for each window."""
+
     rate: int = 24000
     samples: int = 3001
     normalized: bool = True  # whether the model's preprocessor gives a recording zero mean and unit variance
+    frames: bool = True
 
     def __post_init__(self):
         self.content = np.random.default_rng(0).normal(0.1, 0.2, self.samples).astype(np.float32)
         self.other_content = self.content[: self.samples // 3 : -1]
+        self.rows = "--frames" if self.frames else "--windows"
 
     def embed(self, path, recordings, *flags):
-        with tempfile.TemporaryDirectory() as folder:
-            files = [Path(folder) / f"{index}.wav" for index in range(len(recordings))]
-            for file, samples in zip(files, recordings):
-                file.write_bytes(float_wav(samples, self.rate))
+        with recorded(recordings, self.rate) as files:
             return array("embed", path, *files, "--no-normalize", *flags)
+
+    def inferrel(self, path, *flags):
+        return self.embed(path, [self.content], self.rows, *flags)
+
+    def rearranged(self, path, *flags):
+        other, content = self.other_content, self.content
+        first = len(self.embed(path, [other], self.rows, *flags))
+        yield self.embed(path, [other, content, other], self.rows, *flags, "-t", 2)[first:-first]
+
+    def check_more(self, path, result):
+        songs = self.embed(path, [self.other_content, self.content], *EXACT)
+        assert_close(songs[1:], result.mean(axis=0, keepdims=True))
 
     def transformers(self, model):
         import transformers

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "architectures/core/folder_view.h"
+#include "architectures/core/hearing.h"
 #include "graph/builder.h"
 #include "graph/scope.h"
 
@@ -34,6 +35,9 @@ class Architecture {
 
   /// Adds a graph for each of the model's entry points.
   virtual void build(GraphBuilder& graph, const Scope& model) const = 0;
+
+  /// For a model with an Entry::audio.
+  virtual std::optional<Hearing> hearing(const Scope& /*model*/) const { return {}; }
 };
 
 }  // namespace inferrel

@@ -5,6 +5,7 @@
 #include "architectures/core/adaptation.h"
 #include "architectures/core/decoder.h"
 #include "base/error.h"
+#include "base/strings.h"
 #include "graph/passes.h"
 
 namespace inferrel {
@@ -50,7 +51,7 @@ Capabilities capabilities_of(const Definition& model, Capabilities usual) {
   const std::map<Entry, Graph>& graphs = model.network.graphs;
   usual.generate = graphs.contains(Entry::decode);
   usual.embed_text = graphs.contains(Entry::text);
-  usual.embed_audio = graphs.contains(Entry::audio);
+  usual.embed_audio = graphs.contains(Entry::audio) && model.hearing;
   usual.frames &= usual.embed_audio;
   usual.classify = usual.rerank = graphs.contains(Entry::score);
   if (usual.rerank) {
@@ -73,7 +74,7 @@ void define(Definition& model, const DefinitionOptions& options, const Architect
   Contract contract{model.checkpoint, record.name, options.quantization};
   std::optional<FolderView> folder;
   if (model.checkpoint.naming == Naming::hugging_face) {
-    FolderView& view = folder.emplace(model.checkpoint, record.name);
+    FolderView& view = folder.emplace(model.checkpoint, record.name, options.hub);
     if (!has_language_head(record, model.checkpoint)) view.set("inferrel.headless", true);
     architecture->map_folder(view);
     model.checkpoint = view.checkpoint();
@@ -82,8 +83,8 @@ void define(Definition& model, const DefinitionOptions& options, const Architect
   if (options.pooling) model.checkpoint.metadata.set(model.key("pooling_type"), static_cast<int64_t>(*options.pooling));
 
   if (options.hidden_state) {
-    if (!dynamic_cast<const LanguageModel*>(architecture.get()))
-      fail("only a decoder has hidden states to show; drop --hidden-state");
+    if (!dynamic_cast<const LanguageModel*>(architecture.get()) && !record.capabilities.frames)
+      fail("only a decoder, or an audio model with frames, has hidden states to show; do not choose a layer");
     model.checkpoint.metadata.set("inferrel.hidden_state", *options.hidden_state);
   }
   const Scope root(contract);
@@ -92,7 +93,9 @@ void define(Definition& model, const DefinitionOptions& options, const Architect
   for (const char* tower : {"v", "a", "mm", "mtp"}) root[tower].skip();
   GraphBuilder builder;
   architecture->build(builder, root);
-  if (!options.hidden_state) contract.close();
+  model.hearing = architecture->hearing(root);
+  if (model.hearing && options.pooling) fail("an audio model has its own pooling; ask for its frames or its windows");
+  if (!options.hidden_state || model.hearing) contract.close();
   model.uses = std::move(contract.uses);
   model.network = std::move(builder.network());
   if (root.flag("fixed_context", false))
@@ -103,13 +106,22 @@ void define(Definition& model, const DefinitionOptions& options, const Architect
       std::erase_if(adapter.changes, [&](const auto& change) { return !model.uses.contains(change.first); });
     apply_adapter(adapter, model.network);
   }
-  for (auto& [entry, graph] : model.network.graphs) optimize(graph);
+  for (auto& [entry, graph] : model.network.graphs) {
+    optimize(graph);
+    if (entry == Entry::audio || entry == Entry::summary) allow_rounding(graph);
+  }
   model.capabilities = capabilities_of(model, record.capabilities);
 }
 
 }  // namespace
 
 std::string Definition::key(std::string_view setting) const { return str("{}.{}", architecture, setting); }
+
+std::string Definition::noncommercial_licence() const {
+  const auto* name = std::get_if<std::string>(checkpoint.metadata.find("general.license"));
+  const std::string plain = name ? ascii_lowercase(*name) : "";
+  return plain.find("by-nc") != plain.npos || plain.find("noncommercial") != plain.npos ? *name : "";
+}
 
 Definition define_model(Checkpoint checkpoint, const DefinitionOptions& options, const ArchitectureRegistry& registry) {
   const std::string path = checkpoint.path.string();

@@ -24,12 +24,11 @@ void Encoder::build(GraphBuilder& graph, const Scope& model) const {
   }
 }
 
-Value typed_embedding(const Scope& model, Value tokens) {
-  const Value x = token_embedding(model, tokens);
+Value with_token_type(const Scope& model, Value x) {
   const Scope types = model["token_types"];
   if (!types.has()) return x;
   const Matrix table = types.exact_matrix({types.first_extent(), x.width()});
-  if (tokens.builder->entry() == Entry::score && table.outputs() > 1) return x + embed(table, text_numbers(tokens));
+  if (x.builder->entry() == Entry::score && table.outputs() > 1) return x + embed(table, text_numbers(x));
   return x + rows_of(table, 0, 1).tensor.floats();
 }
 

@@ -17,8 +17,11 @@ class Encoder : public Architecture {
   virtual Value encode(const Scope& model, Value tokens) const = 0;
 };
 
-/// The tokens' vectors, plus that of the type of their text if the model has types.
-Value typed_embedding(const Scope& model, Value tokens);
+/// Adds to each row the vector of the type of its text, if the model has types.
+Value with_token_type(const Scope& model, Value x);
+inline Value typed_embedding(const Scope& model, Value tokens) {
+  return with_token_type(model, token_embedding(model, tokens));
+}
 
 /// BERT's names for its embeddings, attention and heads, which its descendants keep, and then `map_standard`.
 void map_encoder(FolderView& folder);

@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text_file.h"
+#include "loading/flat_json.h"
+#include "loading/folder_loader.h"
 
 namespace inferrel {
 namespace {
@@ -41,10 +44,11 @@ Metadata::Value widened(const Metadata::Value& value) {
 
 }  // namespace
 
-FolderView::FolderView(const Checkpoint& folder, std::string architecture)
+FolderView::FolderView(const Checkpoint& folder, std::string architecture, HubOptions hub)
     : architecture_(std::move(architecture)),
       config_(folder.metadata),
-      view_{folder.path, Naming::gguf, {}, folder.tensors, folder.folder} {
+      view_{folder.path, Naming::gguf, {}, folder.tensors, folder.folder, folder.outside_tokenizer},
+      hub_(std::move(hub)) {
   constexpr std::string_view kNested = "text_config.";
   for (const auto& [key, value] : folder.metadata.entries()) {
     if (key.starts_with(kNested)) config_.set(key.substr(kNested.size()), value);
@@ -165,7 +169,60 @@ void FolderView::expect_biases(Modules modules, bool expected) const {
   }
 }
 
+Tensor FolderView::take(const std::string& name, const Shape& shape) {
+  const auto entry = view_.tensors.extract(name);
+  if (!entry) fail("tensor {} is missing; get a complete copy of the model", stored_name(name));
+  expect_shape(entry.mapped(), shape);
+  return entry.mapped().shape == shape ? entry.mapped() : reshape(entry.mapped(), shape);
+}
+
+void FolderView::tower(std::string_view name, std::string_view settings, const std::function<void(FolderView&)>& map) {
+  const std::string prefix = str("{}.", name);
+  Checkpoint part{view_.path, Naming::hugging_face, {}, {}, view_.folder};
+  for (const auto& [key, value] : config_.entries()) {
+    if (find_module(key, str("^{}", settings)) == 0 && key != settings)
+      part.metadata.set(key.substr(settings.size() + 1), value);
+  }
+  for (const auto& [full, tensor] : view_.tensors) {
+    if (full.starts_with(prefix)) part.tensors[full.substr(prefix.size())] = tensor;
+  }
+  std::erase_if(view_.tensors, [&](const auto& entry) { return entry.first.starts_with(prefix); });
+
+  const auto inner = std::make_shared<FolderView>(part, architecture_, hub_);
+  inner->set("inferrel.headless", true);
+  map(*inner);
+  for (const auto& [own, tensor] : inner->view_.tensors) view_.tensors[prefix + own] = tensor;
+  for (const auto& [key, value] : inner->view_.metadata.entries()) {
+    const size_t dot = key.find('.') + 1;
+    if (key.starts_with("general.") || key.starts_with("tokenizer.")) continue;
+    view_.metadata.set(key.substr(0, dot) + prefix + key.substr(dot), value);
+  }
+  towers_[prefix] = inner;
+}
+
+void FolderView::borrow_model(std::string_view repository, std::string_view name, std::string_view settings) {
+  const Checkpoint other = open_checkpoint(locate_companion(view_.folder, repository, {}, hub_));
+  for (const auto& [key, value] : other.metadata.entries()) config_.set(str("{}.{}", settings, key), value);
+  for (const auto& [own, tensor] : other.tensors) view_.tensors[str("{}.{}", name, own)] = tensor;
+}
+
+void FolderView::borrow_settings(std::string_view repository, std::string_view settings) {
+  flatten_json_file(locate_companion(view_.folder, repository, kConfigFile, hub_) / kConfigFile, settings, config_);
+}
+
+void FolderView::borrow_tokenizer(std::string_view repository) {
+  if (view_.outside_tokenizer) return;
+  // Whoever shows the progress of loading is gone by then.
+  view_.outside_tokenizer = [folder = view_.folder, name = std::string(repository), offline = hub_.offline] {
+    constexpr std::string_view kFile = "tokenizer.json";
+    return read_text_file(locate_companion(folder, name, kFile, {.offline = offline}) / kFile);
+  };
+}
+
 std::string FolderView::stored_name(std::string name) const {
+  for (const auto& [prefix, inner] : towers_) {
+    if (name.starts_with(prefix)) name = prefix + inner->stored_name(name.substr(prefix.size()));
+  }
   std::for_each(applied_.rbegin(), applied_.rend(), [&](const Rename& rename) {
     if (rename.to.empty()) {
       // A prefix was removed. The head stands outside the body that it named.

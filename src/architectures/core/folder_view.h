@@ -2,10 +2,12 @@
 
 #include <functional>
 #include <initializer_list>
+#include <memory>
 #include <string>
 #include <string_view>
 
 #include "graph/scope.h"
+#include "loading/locate.h"
 
 namespace inferrel {
 
@@ -19,7 +21,7 @@ class FolderView {
   using Pairs = std::initializer_list<std::pair<std::string_view, std::string_view>>;
   using View = std::function<Tensor(const Tensor&)>;
 
-  FolderView(const Checkpoint& folder, std::string architecture);
+  FolderView(const Checkpoint& folder, std::string architecture, HubOptions hub = {});
 
   /// The folder's settings. Those of a multimodal model's `text_config` stand at the top.
   const Metadata& config() const { return config_; }
@@ -53,6 +55,20 @@ class FolderView {
   /// Refuses a model in which those of these modules that have a weight lack, or have, a bias.
   void expect_biases(Modules modules, bool expected) const;
   Checkpoint::Tensors& tensors() { return view_.tensors; }
+  /// Removes a tensor, which must be there in that shape, to make another of it.
+  Tensor take(const std::string& name, const Shape& shape);
+
+  /// Has `map` treat the tensors under `name`, and the settings under `settings`, as a folder of their own. The result
+  /// is what Scope::tower finds.
+  void tower(std::string_view name, std::string_view settings, const std::function<void(FolderView&)>& map);
+
+  // For a folder that leaves a part of its model in another hub repository. See locate_companion.
+
+  /// Puts that model's tensors under `name`, and its settings under `settings`.
+  void borrow_model(std::string_view repository, std::string_view name, std::string_view settings);
+  void borrow_settings(std::string_view repository, std::string_view settings);
+  /// Only when a text needs it.
+  void borrow_tokenizer(std::string_view repository);
 
   /// A tensor's name before the renames.
   std::string stored_name(std::string name) const;
@@ -66,6 +82,8 @@ class FolderView {
     std::string from, to, within;
   };
   std::vector<Rename> applied_;
+  HubOptions hub_;
+  std::map<std::string, std::shared_ptr<const FolderView>> towers_;  ///< By the start of their tensors' names.
 };
 
 /// The settings and names that most of `transformers` shares. An architecture does its own renames first.

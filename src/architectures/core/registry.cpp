@@ -56,10 +56,20 @@ const ArchitectureRegistry::Record* ArchitectureRegistry::find_class(const std::
 }
 
 const ArchitectureRegistry::Record& ArchitectureRegistry::find(const Checkpoint& checkpoint) const {
-  const bool is_gguf = checkpoint.naming == Naming::gguf;
+  const Metadata& settings = checkpoint.metadata;
+  // A folder that was packed into a GGUF file has that file's key.
+  const bool is_gguf = checkpoint.naming == Naming::gguf || settings.contains("general.architecture");
   const std::string_view key = is_gguf ? "general.architecture" : "architectures";
-  const std::vector<std::string> names = checkpoint.metadata.strings(key);
-  if (names.empty()) fail("the model does not name its architecture; add \"{}\" to its settings", key);
+  const std::vector<std::string> names = settings.strings(key);
+  if (names.empty()) {
+    for (const auto& [name, record] : records_) {
+      const std::string& mark = record.mark;
+      if (!is_gguf && !mark.empty() && (settings.contains(mark) || checkpoint.tensors.contains(mark))) return record;
+    }
+    if (!is_gguf && settings.entries().empty())
+      fail("config.json is missing or empty; get it from where the weights came");
+    fail("the model does not name its architecture; add \"{}\" to its settings", key);
+  }
   for (const std::string& name : names) {
     if (is_gguf && records_.contains(name)) return records_.at(name);
     if (const Record* record = is_gguf ? nullptr : find_class(name, checkpoint.metadata)) return *record;

@@ -59,6 +59,19 @@ std::string choose_gguf(const ModelName& name, const Paths& models) {
        name.quant.empty() ? "Q4_K_M" : printable(name.quant), printable(choices));
 }
 
+Paths training_checkpoints(Paths names) {
+  std::erase_if(names, [](const std::string& path) { return !path.ends_with(".pth"); });
+  return names;
+}
+
+std::string choose_training_checkpoint(const ModelName& name, const Paths& files) {
+  const auto matches = [&](const std::string& path) { return path.find(name.quant) != path.npos; };
+  if (std::ranges::count_if(files, matches) == 1) return *std::ranges::find_if(files, matches);
+  std::string choices;
+  for (const std::string& path : files) choices += str("{}{}", choices.empty() ? "" : ", ", path);
+  fail("put a part of just one of these names after {} and a colon: {}", name.repository, printable(choices));
+}
+
 Paths top_level_files(const Revision& revision) {
   Paths paths;
   for (const auto& [path, file] : revision.files) {
@@ -81,6 +94,10 @@ std::filesystem::path gather_model(const ModelName& name, const Revision& revisi
     std::ranges::for_each(paths, obtain_if_listed);
   };
 
+  if (!name.only_file.empty()) {
+    obtain_all({name.only_file});
+    return snapshot;
+  }
   const Paths ggufs = gguf_models(revision);
   const Paths names = top_level_files(revision);
   const auto lists = [&](std::string_view ending) {
@@ -105,6 +122,12 @@ std::filesystem::path gather_model(const ModelName& name, const Revision& revisi
     const std::string first = choose_gguf(name, ggufs);
     obtain_all(split_parts(first));
     return snapshot / first;
+  }
+  if (const Paths pickles = training_checkpoints(names); !pickles.empty() && (!has_folder || !name.quant.empty())) {
+    const std::string file = choose_training_checkpoint(name, pickles);
+    obtain_if_listed(kConfigFile);
+    obtain_all({file});
+    return snapshot / file;
   }
   if (!has_folder) {
     fail("{} has neither GGUF files nor config.json with weights; look for a conversion of it", name.repository);

@@ -9,8 +9,9 @@
 namespace inferrel::hub {
 
 struct ModelName {
-  std::string repository;  ///< "owner/name"
-  std::string quant;       ///< Picks among GGUF files: a tag such as "Q8_0", or a file's name. May be empty.
+  std::string repository;   ///< "owner/name"
+  std::string quant;        ///< Picks among GGUF files: a tag such as "Q8_0", or a file's name. May be empty.
+  std::string only_file{};  ///< If not empty, all that is wanted of the repository.
 };
 
 /// Must put the file in the snapshot, or throw.

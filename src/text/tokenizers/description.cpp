@@ -1,5 +1,8 @@
 #include "text/tokenizers/description.h"
 
+#include <sstream>
+
+#include "base/error.h"
 #include "text/tokenizers/older_files.h"
 #include "text/tokenizers/tokenizer_file.h"
 
@@ -41,7 +44,10 @@ std::optional<Token> Description::role(const std::string& name) const {
 std::optional<Description> describe_folder(const Checkpoint& checkpoint) {
   const FolderSettings settings(checkpoint);
   const std::filesystem::path path = checkpoint.folder / "tokenizer.json";
-  return std::filesystem::exists(path) ? read_tokenizer_file(path, settings) : read_older_files(checkpoint, settings);
+  if (!checkpoint.folder.empty() && std::filesystem::exists(path)) return read_tokenizer_file(path, settings);
+  if (!checkpoint.outside_tokenizer) return read_older_files(checkpoint, settings);
+  std::istringstream text(checkpoint.outside_tokenizer());
+  return read_tokenizer_json(text, str("the tokenizer of {}", checkpoint.path.string()), settings);
 }
 
 }  // namespace inferrel::tokenizers

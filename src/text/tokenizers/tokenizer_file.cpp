@@ -180,11 +180,15 @@ Description read_tokenizer_file(const std::filesystem::path& path, const FolderS
   }
   std::ifstream file(path, std::ios::binary);
   if (!file || std::filesystem::is_directory(path)) fail("cannot read {}; check the file", path.string());
+  return read_tokenizer_json(file, path.string(), settings);
+}
+
+Description read_tokenizer_json(std::istream& text, const std::string& name, const FolderSettings& settings) {
   Description description;
   reading_json([&] {
     Json root;
-    FileEvents events(path.string(), root, description.vocabulary, description.merges);
-    Json::sax_parse(file, &events);
+    FileEvents events(name, root, description.vocabulary, description.merges);
+    Json::sax_parse(text, &events);
     Json& model = root.at("model");
     model["type"] = description.algorithm = type_of_model(model);
     move_character_map(root, description);

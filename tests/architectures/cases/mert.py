@@ -1,4 +1,4 @@
-from architectures.harness import Differs, Transformers
+from architectures.harness import NO_AUDIO, Transformers
 from architectures.publishing import renamed, settings, with_files
 from architectures.tasks import AudioVectors
 
@@ -9,7 +9,6 @@ FRONTEND = {
     "num_conv_pos_embeddings": 16,
     "num_conv_pos_embedding_groups": 4,
 }
-NO_AUDIO = Differs("llama.cpp has no such architecture", rows=0)
 OLD_WEIGHT_NORM = renamed(
     {r"parametrizations\.weight\.original0": "weight_g", r"parametrizations\.weight\.original1": "weight_v"}
 )

@@ -1,0 +1,4 @@
+from architectures.harness import Music
+from architectures.tasks import AudioVectors
+
+VARIANTS = {"plain": Music(task=AudioVectors(samples=240000, frames=False))}
