@@ -73,6 +73,19 @@ Case self_attention(const Attention& a, std::vector<int64_t> lengths, double boo
           .looks_ahead = !a.causal};
 }
 
+void round_as_cached(std::span<double> head, bool eight_bits) {
+  for (size_t first = 0; first < head.size(); first += 32) {
+    const std::span<double> run = head.subspan(first, std::min<size_t>(32, head.size() - first));
+    float largest = 0;
+    for (const double value : run) largest = std::max(largest, std::abs(static_cast<float>(value)));
+    for (double& value : run) {
+      const double step = std::ldexp(1.0, std::max(std::ilogb(value), -14) - 10);
+      value = eight_bits ? std::nearbyint(static_cast<float>(value) * (127 / largest)) * (largest / 127)
+                         : std::nearbyint(value / step) * step;
+    }
+  }
+}
+
 TEST(Attention, TakesHeadsOfAnyWidth) {
   for (const Shape& widths : {Shape{8, 8}, {20, 36}, {64, 64}, {80, 48}, {192, 128}, {320, 320}}) {
     Case test = self_attention(heads(2, 1, widths[0], widths[1]), {5, 1, 67});
@@ -87,6 +100,42 @@ TEST(Attention, SharesKeysWithinAGroup) {
   for (const Shape& counts : {Shape{3, 3}, {6, 2}, {7, 1}})
     check(self_attention(heads(counts[0], counts[1], 8, 12), {4, 131, 64}));
   check(self_attention(heads(100, 1, 8, 8), {3, 9}));
+}
+
+TEST(Attention, JoinsSpansToTheSameBitsOnAnyThreads) {
+  for (const int64_t window : {0, 70}) {
+    Attention a = heads(2, 1, 8, 8);
+    a.window = window;
+    a.sinks = {-1, 6};
+    check(self_attention(a, {1040, 3}));
+  }
+}
+
+TEST(Attention, KeepsKeysAndValuesInEightBits) {
+  for (const auto& [keys, values] : {std::pair(true, true), {true, false}, {false, true}}) {
+    for (const Shape& widths : {Shape{64, 64}, {40, 72}}) {
+      const Attention a = heads(2, 1, widths[0], widths[1]);
+      Case test = self_attention(a, {5, 70});
+      test.graph = [=, plain = test.graph](Value x) {
+        const Value result = plain(x);
+        StateSpec& state = x.builder->network().states.back();
+        state.key_type = keys ? CacheType::q8_0 : CacheType::usual;
+        state.value_type = values ? CacheType::q8_0 : CacheType::usual;
+        return result;
+      };
+      // Q8_0's rounding, and that of F16 for the other of the two, of values that neither holds exactly.
+      test.input = nullptr;
+      test.reference = [=](const Table& x) {
+        Table memory = columns(x, query_columns(a), key_columns(a) + value_columns(a));
+        for (Row& row : memory) {
+          round_as_cached(std::span(row).first(a.key_width), keys);
+          round_as_cached(std::span(row).last(a.value_width), values);
+        }
+        return attended(a, x, memory);
+      };
+      check(test);
+    }
+  }
 }
 
 TEST(Attention, KeepsToItsWindow) {

@@ -44,6 +44,31 @@ std::byte** passing_pages(const Step& step, int64_t page_bytes) {
   return tables;
 }
 
+/// A few tokens at the end of a long text make too few tasks to keep all threads busy, so each span becomes one.
+void attend_by_span(const Step& step, std::span<const AttentionTask> tasks, int64_t spans, const Rows& scratch) {
+  const op::Attention& options = *tasks[0].options;
+  int64_t tokens = 0;
+  for (const AttentionTask& task : tasks) tokens = std::max(tokens, task.queries.count);
+  const int64_t floats =
+      round_up(step.kernels.partial_floats(tasks[0].format, tokens * options.heads / options.kv_heads), 16);
+  const int64_t count = options.kv_heads * std::ssize(tasks);
+  const Rows partials{step.workspace.shared.reserve<float>(count * spans * floats), count * spans, floats, floats};
+  const auto task_at = [&](int64_t index) {
+    AttentionTask task = tasks[index % tasks.size()];
+    task.kv_head = index / std::ssize(tasks);
+    return task;
+  };
+  step.pool.run(partials.count, {.largest = 1}, [&](int64_t begin, int64_t end, int thread) {
+    for (int64_t index = begin; index < end; ++index) {
+      step.kernels.attend_to_span(task_at(index % count), index / count, scratch.row(thread),
+                                  partials.row(index % count * spans + index / count));
+    }
+  });
+  step.for_each(count, spans * floats, [&](int64_t index, int /*thread*/) {
+    step.kernels.join_spans(task_at(index), block(partials, index * spans, spans, 0, floats));
+  });
+}
+
 }  // namespace
 
 void run(const op::Attention& attention, const Step& step) {
@@ -80,6 +105,13 @@ void run(const op::Attention& attention, const Step& step) {
   }
 
   const Rows scratch = step.thread_scratch(step.kernels.attention_scratch(format, tokens * group));
+  constexpr int64_t kMostTokensBySpan = 64;
+  const int64_t threads = step.pool.threads();
+  if (keeps_state && attention.window == 0 && threads > 1 && queries.count <= kMostTokensBySpan &&
+      attention.kv_heads * count < 4 * threads) {
+    const int64_t keys = std::ranges::max(std::span(tasks, count), {}, &AttentionTask::key_count).key_count;
+    if (keys > kSpanTokens) return attend_by_span(step, std::span(tasks, count), ceil_div(keys, kSpanTokens), scratch);
+  }
   step.pool.run(attention.kv_heads * count, {.largest = 1}, [&](int64_t begin, int64_t end, int thread) {
     for (int64_t index = begin; index < end; ++index) {
       // Later tokens see more keys, so they go first and the short tasks even out the end.

@@ -47,7 +47,14 @@ struct HeadFormat {
   int64_t key_width;
   int64_t value_width;
   bool half;  ///< F16 with a scale for each position, which no value can overflow. Else F32.
+  // In place of either: 8-bit codes, with a scale for each 32 columns.
+  bool coded_keys = false;
+  bool coded_values = false;
 };
+
+/// Attention sums each span of this many positions apart, and then joins the spans in order. So threads can share one
+/// query's keys without changing its bits.
+inline constexpr int64_t kSpanTokens = 8 * kPageTokens;
 
 /// The queries of some consecutive tokens, for the heads that share one key head.
 struct AttentionTask {
@@ -100,6 +107,10 @@ struct Kernels {
                           std::byte* head) = nullptr;
   int64_t (*attention_scratch)(const HeadFormat& format, int64_t query_rows) = nullptr;  ///< In floats.
   void (*attend)(const AttentionTask& task, float* scratch) = nullptr;
+  // The same in two stages: a partial result for each span from the first, and then the whole from all of them.
+  int64_t (*partial_floats)(const HeadFormat& format, int64_t query_rows) = nullptr;
+  void (*attend_to_span)(const AttentionTask& task, int64_t span, float* scratch, float* partial) = nullptr;
+  void (*join_spans)(const AttentionTask& task, const Rows& partials) = nullptr;
 
   /// Floats in one head's matrix.
   int64_t (*recurrent_floats)(int64_t key_width, int64_t value_width) = nullptr;

@@ -25,7 +25,8 @@ std::span<const Stretch> cut_sequences(const Step& step, Starts starts, int64_t 
 }
 
 HeadFormat head_format(const StateSpec& state, Precision precision) {
-  return {state.key_width, state.value_width, precision != Precision::f32};
+  return {state.key_width, state.value_width, precision != Precision::f32, state.key_type == CacheType::q8_0,
+          state.value_type == CacheType::q8_0};
 }
 
 }  // namespace inferrel::cpu

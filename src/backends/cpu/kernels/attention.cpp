@@ -1,5 +1,5 @@
-// Attention with an online softmax. It reduces page by page, and pages are fixed to absolute positions, so a query's
-// result does not depend on which queries share its task.
+// Attention with an online softmax. It reduces page by page, then span by span. Both are fixed to absolute positions,
+// so a query's result does not depend on which queries share its task.
 
 #include <cmath>
 #include <limits>
@@ -11,8 +11,8 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
-#include "backends/cpu/kernels/float_tile-inl.h"
 #include "backends/cpu/kernels/functions-inl.h"
+#include "backends/cpu/kernels/head_page-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace inferrel::cpu::HWY_NAMESPACE {
@@ -21,84 +21,60 @@ namespace {
 constexpr int64_t kPagePanels = kPageTokens / kPanelRows;
 constexpr int kPageVectors = kPageTokens / kLanes;
 
-/// One head's part of a page. Keys and values are laid out as weight panels, so both products use the float tile.
-template <class Stored>
-struct HeadPage {
-  float* key_scales;
-  float* value_scales;
-  Stored* keys;    ///< [position / kPanelRows][column][position % kPanelRows]
-  Stored* values;  ///< [column / kPanelRows][position][column % kPanelRows]
+/// Takes subnormal numbers for zero while it lives. Some models' heads hold many, and on x86 each costs a hundred
+/// cycles.
+class WithoutSubnormals {
+#if HWY_ARCH_X86
+ public:
+  WithoutSubnormals() { _mm_setcsr(before_ | kFlushInputsAndResults); }
+  ~WithoutSubnormals() { _mm_setcsr(before_); }
 
-  HeadPage(const HeadFormat& format, std::byte* start)
-      : key_scales(reinterpret_cast<float*>(start)),
-        value_scales(key_scales + kPageTokens),
-        keys(reinterpret_cast<Stored*>(value_scales + kPageTokens)),
-        values(keys + kPageTokens * format.key_width) {}
+ private:
+  static constexpr unsigned kFlushInputsAndResults = 0x8040;
+  unsigned before_ = _mm_getcsr();
+#endif
 };
-
-int64_t head_bytes(const HeadFormat& format) {
-  const int64_t columns = format.key_width + round_up(format.value_width, kPanelRows);
-  return kPageTokens * (2 * sizeof(float) + columns * (format.half ? sizeof(hwy::float16_t) : sizeof(float)));
-}
-
-/// Hands put(first column, values) a row in its stored type, a vector at a time, and returns its scale.
-template <class Stored>
-HWY_INLINE float narrow(const float* row, int64_t width, const auto& put) {
-  constexpr bool kHalf = !std::is_same_v<Stored, float>;
-  const float largest = kHalf ? largest_magnitude(row, width) : 0;
-  // A power of two, so that scaling rounds nothing, and 1 unless F16 would overflow.
-  const float scale = largest <= 0x1p15F ? 1 : std::exp2(std::ceil(std::log2(largest)) - 15);
-  for_each_vector(width, [&](auto at) HWY_ATTR {
-    constexpr hn::Rebind<Stored, decltype(df)> kStored;
-    HWY_ALIGN Stored stored[kLanes];
-    if constexpr (kHalf) {
-      hn::Store(hn::DemoteTo(kStored, hn::Mul(at.load(row), hn::Set(df, 1 / scale))), kStored, stored);
-    } else {
-      hn::Store(at.load(row), kStored, stored);
-    }
-    put(at.first, std::span<const Stored>(stored, at.count));
-  });
-  return scale;
-}
-
-template <class Stored>
-void store_as(const HeadFormat& format, const float* key, const float* value, int64_t slot, std::byte* head) {
-  const HeadPage<Stored> page(format, head);
-  Stored* keys = page.keys + slot / kPanelRows * kPanelRows * format.key_width + slot % kPanelRows;
-  page.key_scales[slot] = narrow<Stored>(key, format.key_width, [&](int64_t column, std::span<const Stored> stored) {
-    for (const Stored element : stored) keys[column++ * kPanelRows] = element;
-  });
-  page.value_scales[slot] =
-      narrow<Stored>(value, format.value_width, [&](int64_t column, std::span<const Stored> stored) {
-        std::ranges::copy(stored,
-                          page.values + (column / kPanelRows * kPageTokens + slot) * kPanelRows + column % kPanelRows);
-      });
-}
 
 /// The softmax of one query so far.
 struct Softmax {
   float sums[kLanes];
   float largest;
+
+  float sum() const { return hn::ReduceSum(df, hn::LoadU(df, sums)); }
 };
 
-/// What a task keeps for each query row: a row is one head of one token.
-struct Scratch {
-  float* queries;  ///< In the float tile's chunks.
+/// What some keys have given each query row. A row is one head of one token.
+struct Partial {
+  int64_t rows;
+  int64_t panels;
   float* outputs;  ///< [column / kPanelRows][row][column % kPanelRows]
   Softmax* softmax;
 
-  static int64_t query_floats(const HeadFormat& format) {
-    return ceil_div(format.key_width, kFloatChunk) * kFloatStride;
-  }
   static int64_t floats(const HeadFormat& format, int64_t rows) {
-    return rows * (query_floats(format) + round_up(format.value_width, kPanelRows) + sizeof(Softmax) / sizeof(float));
+    return rows * (round_up(format.value_width, kPanelRows) + sizeof(Softmax) / sizeof(float));
   }
 
-  Scratch(const HeadFormat& format, int64_t rows, float* memory)
-      : queries(memory),
-        outputs(queries + rows * query_floats(format)),
-        softmax(reinterpret_cast<Softmax*>(outputs + rows * round_up(format.value_width, kPanelRows))) {}
+  Partial(const AttentionTask& task, float* memory)
+      : rows(task.queries.count * task.options->heads / task.options->kv_heads),
+        panels(ceil_div(task.format.value_width, kPanelRows)),
+        outputs(memory),
+        softmax(reinterpret_cast<Softmax*>(outputs + rows * panels * kPanelRows)) {}
+
+  float* output(int64_t panel, int64_t row) const { return outputs + (panel * rows + row) * kPanelRows; }
+  void clear() const {
+    std::fill_n(outputs, rows * panels * kPanelRows, 0.0F);
+    std::fill_n(softmax, rows, Softmax{{}, std::numeric_limits<float>::lowest()});
+  }
 };
+
+/// Scratch memory holds the queries, in the float tile's chunks, and then two partial results.
+int64_t query_floats(const HeadFormat& format, int64_t rows) {
+  return rows * ceil_div(format.key_width, kFloatChunk) * kFloatStride;
+}
+
+int64_t scratch_floats(const HeadFormat& format, int64_t rows) {
+  return query_floats(format, rows) + 2 * round_up(Partial::floats(format, rows), 16);
+}
 
 struct Range {
   int64_t begin;
@@ -144,8 +120,7 @@ HWY_NOINLINE void adjust_scores(const op::Attention& options, int64_t head, int6
 
 /// Turns one row's scores for a page into the weights of its values, and returns the factor for its earlier outputs.
 /// Slots outside `seen` may hold anything.
-template <class Stored>
-HWY_INLINE float weigh(const HeadPage<Stored>& page, VF32 (&scores)[kPageVectors], Range seen, Softmax& softmax,
+HWY_INLINE float weigh(const HeadPage& page, VF32 (&scores)[kPageVectors], Range seen, Softmax& softmax,
                        float* weights) {
   const bool whole = seen.begin <= 0 && seen.end >= kPageTokens;
   const auto if_seen = [&](int v, VF32 value, float otherwise) HWY_ATTR {
@@ -156,15 +131,15 @@ HWY_INLINE float weigh(const HeadPage<Stored>& page, VF32 (&scores)[kPageVectors
     return hn::IfThenElse(mask, value, hn::Set(df, otherwise));
   };
   VF32 largest = hn::Set(df, softmax.largest);
-  for (int v = 0; v < kPageVectors; ++v) {
+  INFERREL_UNROLLED (int v = 0; v < kPageVectors; ++v) {
     scores[v] = if_seen(v, scores[v], -std::numeric_limits<float>::infinity());
     largest = hn::Max(largest, scores[v]);
   }
   largest = hn::MaxOfLanes(df, largest);
   const VF32 factor = exp_nonpositive(hn::Sub(hn::Set(df, softmax.largest), largest));
   VF32 sums = hn::Mul(hn::LoadU(df, softmax.sums), factor);
-  for (int v = 0; v < kPageVectors; ++v) {
-    const VF32 share = exp_nonpositive(hn::Sub(scores[v], largest));
+  INFERREL_UNROLLED (int v = 0; v < kPageVectors; ++v) {
+    const VF32 share = v * kLanes < seen.end ? exp_nonpositive(hn::Sub(scores[v], largest)) : hn::Zero(df);
     sums = hn::Add(sums, share);
     hn::StoreU(if_seen(v, hn::Mul(share, hn::LoadU(df, page.value_scales + v * kLanes)), 0), df, weights + v * kLanes);
   }
@@ -174,96 +149,154 @@ HWY_INLINE float weigh(const HeadPage<Stored>& page, VF32 (&scores)[kPageVectors
 }
 
 /// Adds the page that starts at position `start` to a tile of rows.
-template <class Stored>
-void attend_to_page(const AttentionTask& task, const Scratch& scratch, const HeadPage<Stored>& page, int64_t start,
-                    Range tile) {
+void attend_to_page(const AttentionTask& task, const float* queries, const HeadPage& page, int64_t start, Range tile,
+                    const Partial& partial) {
   const op::Attention& options = *task.options;
   const int64_t group = options.heads / options.kv_heads;
-  const int64_t rows = task.queries.count * group;
   const int64_t count = tile.end - tile.begin;
   const int64_t slots = std::min(kPageTokens, visible(task, task.position + (tile.end - 1) / group).end - start);
   if (slots <= 0 || visible(task, task.position + tile.begin / group).begin >= start + kPageTokens) return;
 
-  HWY_ALIGN float products[kPagePanels][kFloatTile * kPanelRows] = {};
-  for (int64_t panel = 0; panel * kPanelRows < slots; ++panel) {
-    for (int64_t column = 0; column < options.key_width; column += kFloatChunk) {
-      multiply_float_rows(page.keys + (panel * options.key_width + column) * kPanelRows,
-                          scratch.queries + (column / kFloatChunk * rows + tile.begin) * kFloatStride,
-                          std::min(kFloatChunk, options.key_width - column), count, products[panel]);
+  HWY_ALIGN float products[kPagePanels][kFloatTile * kPanelRows];
+  for (int64_t panel = 0; panel < kPagePanels; ++panel) {
+    for (int64_t i = 0; i < count * kPanelVectors; ++i) hn::Store(hn::Zero(df), df, products[panel] + i * kLanes);
+    for (int64_t column = 0; panel * kPanelRows < slots && column < options.key_width; column += kFloatChunk) {
+      page.multiply_keys(panel, column, queries + (column / kFloatChunk * partial.rows + tile.begin) * kFloatStride,
+                         count, products[panel]);
     }
   }
 
   HWY_ALIGN float weights[kFloatTile * kFloatStride];
-  const int64_t value_panels = ceil_div(options.value_width, kPanelRows);
-  for (int64_t i = 0; i < count; ++i) {
+  const bool is_adjusted = options.soft_cap != 0 || !options.distance_bias.empty() || !options.slopes.empty();
+  // Stepped, since a division for each row would cost as much as a fifth of its softmax.
+  int64_t position = task.position + tile.begin / group;
+  int64_t member = tile.begin % group;
+  Range seen = visible(task, position);
+  for (int64_t i = 0; i < count; ++i, ++member) {
+    if (member == group) {
+      member = 0;
+      seen = visible(task, ++position);
+    }
     const int64_t row = tile.begin + i;
-    const int64_t position = task.position + row / group;
     VF32 scores[kPageVectors];
-    for (int v = 0; v < kPageVectors; ++v) {
+    INFERREL_UNROLLED (int v = 0; v < kPageVectors; ++v) {
       const VF32 product = hn::Load(df, &products[v / kPanelVectors][i * kPanelRows + v % kPanelVectors * kLanes]);
       scores[v] = hn::Mul(hn::Mul(product, hn::Set(df, options.scale)), hn::LoadU(df, page.key_scales + v * kLanes));
     }
-    if (options.soft_cap != 0 || !options.distance_bias.empty() || !options.slopes.empty()) {
-      adjust_scores(options, task.kv_head * group + row % group, start - position, scores);
-    }
-    const Range seen = visible(task, position);
+    if (is_adjusted) adjust_scores(options, task.kv_head * group + member, start - position, scores);
     const float factor =
-        weigh(page, scores, {seen.begin - start, seen.end - start}, scratch.softmax[row], weights + i * kFloatStride);
-    for (int64_t panel = 0; factor != 1 && panel < value_panels; ++panel) {
-      float* output = scratch.outputs + (panel * rows + row) * kPanelRows;
+        weigh(page, scores, {seen.begin - start, seen.end - start}, partial.softmax[row], weights + i * kFloatStride);
+    for (int64_t panel = 0; factor != 1 && panel < partial.panels; ++panel) {
+      float* output = partial.output(panel, row);
       for_each_vector(kPanelRows,
                       [&](auto at) HWY_ATTR { at.store(hn::Mul(at.load(output), hn::Set(df, factor)), output); });
     }
   }
 
-  for (int64_t panel = 0; panel < value_panels; ++panel) {
-    multiply_float_rows(page.values + panel * kPageTokens * kPanelRows, weights, slots, count,
-                        scratch.outputs + (panel * rows + tile.begin) * kPanelRows);
+  for (int64_t panel = 0; panel < partial.panels; ++panel) {
+    page.multiply_values(panel, weights, slots, count, partial.output(panel, tile.begin));
   }
 }
 
-template <class Stored>
-void attend_as(const AttentionTask& task, float* memory) {
+/// The keys that any of the task's queries sees.
+Range visible(const AttentionTask& task) {
+  return {visible(task, task.position).begin, visible(task, task.position + task.queries.count - 1).end};
+}
+
+void prepare_queries(const AttentionTask& task, float* queries) {
   const op::Attention& options = *task.options;
   const int64_t group = options.heads / options.kv_heads;
   const int64_t rows = task.queries.count * group;
-  const auto head_of = [&](int64_t row) { return task.kv_head * group + row % group; };
-
-  const Scratch scratch(task.format, rows, memory);
-  std::fill_n(scratch.outputs, rows * round_up(options.value_width, kPanelRows), 0.0F);
   for (int64_t row = 0; row < rows; ++row) {
-    prepare_floats(task.queries.row(row / group) + head_of(row) * options.key_width, options.key_width,
-                   reinterpret_cast<std::byte*>(scratch.queries + row * kFloatStride), rows * kFloatInput.chunk_bytes);
-    scratch.softmax[row] = options.sinks.empty() ? Softmax{{}, std::numeric_limits<float>::lowest()}
-                                                 : Softmax{{1}, options.sinks[head_of(row)]};
+    prepare_floats(task.queries.row(row / group) + (task.kv_head * group + row % group) * options.key_width,
+                   options.key_width, reinterpret_cast<std::byte*>(queries + row * kFloatStride),
+                   rows * kFloatInput.chunk_bytes);
   }
+}
 
+void sum_span(const AttentionTask& task, const float* queries, int64_t span, const Partial& partial) {
+  partial.clear();
   const int64_t offset = task.kv_head * head_bytes(task.format);
-  const int64_t end = visible(task, task.position + task.queries.count - 1).end;
-  for (int64_t index = visible(task, task.position).begin / kPageTokens; index * kPageTokens < end; ++index) {
-    if ((index + 1) * kPageTokens < end) prefetch(task.pages[index + 1], offset, kPrefetchBytes);
-    const HeadPage<Stored> page(task.format, task.pages[index] + offset);
-    for (int64_t first = 0; first < rows; first += kFloatTile) {
-      attend_to_page(task, scratch, page, index * kPageTokens, {first, std::min(rows, first + kFloatTile)});
+  const Range keys = visible(task);
+  const int64_t end = std::min(keys.end, (span + 1) * kSpanTokens);
+  for (int64_t index = std::max(keys.begin, span * kSpanTokens) / kPageTokens; index * kPageTokens < end; ++index) {
+    if ((index + 1) * kPageTokens < keys.end) prefetch(task.pages[index + 1], offset, kPrefetchBytes);
+    const HeadPage page(task.format, task.pages[index] + offset);
+    for (int64_t first = 0; first < partial.rows; first += kFloatTile) {
+      attend_to_page(task, queries, page, index * kPageTokens, {first, std::min(partial.rows, first + kFloatTile)},
+                     partial);
     }
   }
+}
 
-  for (int64_t row = 0; row < rows; ++row) {
-    const VF32 factor = hn::Set(df, 1 / hn::ReduceSum(df, hn::LoadU(df, scratch.softmax[row].sums)));
-    float* out = task.out.row(row / group) + head_of(row) * options.value_width;
+/// A span that a row does not see leaves no trace in it, since which spans a task has depends on its other rows.
+void join(const Partial& total, const Partial& next) {
+  for (int64_t row = 0; row < total.rows; ++row) {
+    Softmax& old = total.softmax[row];
+    const Softmax& added = next.softmax[row];
+    if (added.sum() == 0) continue;
+    const bool is_first = old.sum() == 0;
+    const float largest = std::max(old.largest, added.largest);
+    const VF32 old_factor = exp_nonpositive(hn::Set(df, old.largest - largest));
+    const VF32 added_factor = exp_nonpositive(hn::Set(df, added.largest - largest));
+    const auto mix = [&](float* into, const float* from, int64_t count) HWY_ATTR {
+      for_each_vector(count, [&](auto at) HWY_ATTR {
+        const VF32 more = at.load(from);
+        at.store(is_first ? more : hn::MulAdd(more, added_factor, hn::Mul(at.load(into), old_factor)), into);
+      });
+    };
+    mix(old.sums, added.sums, kLanes);
+    for (int64_t panel = 0; panel < total.panels; ++panel)
+      mix(total.output(panel, row), next.output(panel, row), kPanelRows);
+    old.largest = largest;
+  }
+}
+
+void write_outputs(const AttentionTask& task, const Partial& total) {
+  const op::Attention& options = *task.options;
+  const int64_t group = options.heads / options.kv_heads;
+  for (int64_t row = 0; row < total.rows; ++row) {
+    const int64_t head = task.kv_head * group + row % group;
+    const Softmax& softmax = total.softmax[row];
+    const float sink = options.sinks.empty() ? 0 : std::exp(options.sinks[head] - softmax.largest);
+    const VF32 factor = hn::Set(df, 1 / (softmax.sum() + sink));
+    float* out = task.out.row(row / group) + head * options.value_width;
     for_each_vector(options.value_width, [&](auto at) HWY_ATTR {
-      const float* output = scratch.outputs + (at.first / kPanelRows * rows + row) * kPanelRows + at.first % kPanelRows;
-      at.store(hn::Mul(hn::LoadU(df, output), factor), out);
+      at.store(hn::Mul(hn::LoadU(df, total.output(at.first / kPanelRows, row) + at.first % kPanelRows), factor), out);
     });
   }
 }
 
-void store_key_value(const HeadFormat& format, const float* key, const float* value, int64_t slot, std::byte* head) {
-  (format.half ? store_as<hwy::float16_t> : store_as<float>)(format, key, value, slot, head);
+void attend(const AttentionTask& task, float* scratch) {
+  [[maybe_unused]] const WithoutSubnormals guard;
+  const int64_t rows = Partial(task, scratch).rows;
+  const Partial total(task, scratch + query_floats(task.format, rows));
+  const Partial next(task, total.outputs + round_up(Partial::floats(task.format, rows), 16));
+  prepare_queries(task, scratch);
+  const Range keys = visible(task);
+  sum_span(task, scratch, keys.begin / kSpanTokens, total);
+  for (int64_t span = keys.begin / kSpanTokens + 1; span * kSpanTokens < keys.end; ++span) {
+    sum_span(task, scratch, span, next);
+    join(total, next);
+  }
+  write_outputs(task, total);
 }
 
-void attend(const AttentionTask& task, float* scratch) {
-  (task.format.half ? attend_as<hwy::float16_t> : attend_as<float>)(task, scratch);
+void attend_to_span(const AttentionTask& task, int64_t span, float* scratch, float* partial) {
+  [[maybe_unused]] const WithoutSubnormals guard;
+  prepare_queries(task, scratch);
+  sum_span(task, scratch, span, Partial(task, partial));
+}
+
+void join_spans(const AttentionTask& task, const Rows& partials) {
+  [[maybe_unused]] const WithoutSubnormals guard;
+  const Partial total(task, partials.row(0));
+  for (int64_t span = 1; span < partials.count; ++span) join(total, Partial(task, partials.row(span)));
+  write_outputs(task, total);
+}
+
+void store_key_value(const HeadFormat& format, const float* key, const float* value, int64_t slot, std::byte* head) {
+  HeadPage(format, head).store(key, value, slot);
 }
 
 }  // namespace
@@ -271,8 +304,11 @@ void attend(const AttentionTask& task, float* scratch) {
 void add_attention_kernels(Kernels& kernels) {
   kernels.head_bytes = head_bytes;
   kernels.store_key_value = store_key_value;
-  kernels.attention_scratch = Scratch::floats;
+  kernels.attention_scratch = scratch_floats;
   kernels.attend = attend;
+  kernels.partial_floats = Partial::floats;
+  kernels.attend_to_span = attend_to_span;
+  kernels.join_spans = join_spans;
 }
 
 }  // namespace inferrel::cpu::HWY_NAMESPACE

@@ -1,0 +1,177 @@
+// How one head's keys and values lie in a page, and the products with them.
+
+#if defined(INFERREL_HEAD_PAGE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef INFERREL_HEAD_PAGE_INL_H
+#undef INFERREL_HEAD_PAGE_INL_H
+#else
+#define INFERREL_HEAD_PAGE_INL_H
+#endif
+
+#include <cmath>
+
+#include "backends/cpu/kernels/float_tile-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace inferrel::cpu::HWY_NAMESPACE {
+
+/// Columns whose 8-bit codes share a scale.
+constexpr int64_t kCodeBlock = 32;
+static_assert(kCodeBlock % kPanelRows == 0);
+
+/// multiply_floats for 8-bit codes. With `ByLane`, each lane has a scale for each kCodeBlock of the depth, and those
+/// are kPageTokens apart. Without, all lanes have the same, one for each step of the depth.
+template <int Tile, bool ByLane>
+HWY_NOINLINE void multiply_codes(const int8_t* panel, const float* scales, const float* x, int64_t depth, float* sums) {
+  constexpr hn::Rebind<int8_t, decltype(df)> kCodes;
+  VF32 sum[Tile * kPanelVectors];
+  INFERREL_UNROLLED (int i = 0; i < Tile * kPanelVectors; ++i) sum[i] = hn::LoadU(df, sums + i * kLanes);
+  for (size_t k = 0; k < static_cast<size_t>(depth); ++k) {
+    const int8_t* column = panel + k * kPanelRows;
+    prefetch(column, kPrefetchBytes, kPanelRows);
+    VF32 weights[kPanelVectors];
+    INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v) {
+      const VF32 scale =
+          ByLane ? hn::LoadU(df, scales + k / kCodeBlock * kPageTokens + v * kLanes) : hn::Set(df, scales[k]);
+      weights[v] = hn::Mul(hn::ConvertTo(df, hn::PromoteTo(di32, hn::LoadU(kCodes, column + v * kLanes))), scale);
+    }
+    INFERREL_UNROLLED (int i = 0; i < Tile * kPanelVectors; ++i) {
+      sum[i] = hn::MulAdd(weights[i % kPanelVectors], hn::Set(df, x[i / kPanelVectors * kFloatStride + k]), sum[i]);
+    }
+  }
+  INFERREL_UNROLLED (int i = 0; i < Tile * kPanelVectors; ++i) hn::StoreU(sum[i], df, sums + i * kLanes);
+}
+
+/// A page's keys or its values, laid out as weight panels: first the scales of any codes, as [block][position].
+class PageMatrix {
+ public:
+  PageMatrix(std::byte* start, int64_t width, bool half, bool coded)
+      : start_(start), width_(width), half_(half), coded_(coded) {}
+
+  int64_t scale_bytes() const { return coded_ ? ceil_div(width_, kCodeBlock) * kPageTokens * sizeof(float) : 0; }
+  /// With room for that many columns.
+  int64_t bytes(int64_t columns) const { return scale_bytes() + kPageTokens * columns * (coded_ ? 1 : half_ ? 2 : 4); }
+
+  /// Calls put(elements, first column, some of the row in their type), a vector at a time. Returns the row's own scale.
+  HWY_INLINE float store(const float* row, int64_t slot, const auto& put) const {
+    if (coded_) {
+      for (int64_t first = 0; first < width_; first += kCodeBlock) store_codes(row, first, slot, put);
+      return 1;
+    }
+    return half_ ? store_floats<hwy::float16_t>(row, put) : store_floats<float>(row, put);
+  }
+
+  /// sums += `rows` rows of x times the panel that starts `element` elements and `scale` scales in.
+  template <bool ByLane>
+  HWY_INLINE void multiply(int64_t element, int64_t scale, const float* x, int64_t depth, int64_t rows,
+                           float* sums) const {
+    if (coded_) {
+      for_each_tile<kFloatTile>(rows, [&](int64_t first, auto tile) HWY_ATTR {
+        multiply_codes<tile, ByLane>(elements<int8_t>() + element, scales() + scale, x + first * kFloatStride, depth,
+                                     sums + first * kPanelRows);
+      });
+    } else if (half_) {
+      multiply_float_rows(elements<hwy::float16_t>() + element, x, depth, rows, sums);
+    } else {
+      multiply_float_rows(elements<float>() + element, x, depth, rows, sums);
+    }
+  }
+
+ private:
+  float* scales() const { return reinterpret_cast<float*>(start_); }
+  template <class Stored>
+  Stored* elements() const {
+    return reinterpret_cast<Stored*>(start_ + scale_bytes());
+  }
+
+  template <class Stored>
+  HWY_INLINE float store_floats(const float* row, const auto& put) const {
+    constexpr bool kHalf = !std::is_same_v<Stored, float>;
+    const float largest = kHalf ? largest_magnitude(row, width_) : 0;
+    // A power of two, so that scaling rounds nothing, and 1 unless F16 would overflow.
+    const float scale = largest <= 0x1p15F ? 1 : std::exp2(std::ceil(std::log2(largest)) - 15);
+    for_each_vector(width_, [&](auto at) HWY_ATTR {
+      constexpr hn::Rebind<Stored, decltype(df)> kStored;
+      HWY_ALIGN Stored stored[kLanes];
+      if constexpr (kHalf) {
+        hn::Store(hn::DemoteTo(kStored, hn::Mul(at.load(row), hn::Set(df, 1 / scale))), kStored, stored);
+      } else {
+        hn::Store(at.load(row), kStored, stored);
+      }
+      put(elements<Stored>(), at.first, std::span<const Stored>(stored, at.count));
+    });
+    return scale;
+  }
+
+  HWY_INLINE void store_codes(const float* row, int64_t first, int64_t slot, const auto& put) const {
+    const int64_t count = std::min(kCodeBlock, width_ - first);
+    const float largest = largest_magnitude(row + first, count);
+    scales()[first / kCodeBlock * kPageTokens + slot] = largest / 127;
+    const VF32 factor = hn::Set(df, largest > 0x1p-100F ? 127 / largest : 0);
+    for_each_vector(count, [&](auto at) HWY_ATTR {
+      constexpr hn::Rebind<int8_t, decltype(df)> kCodes;
+      HWY_ALIGN int8_t codes[kLanes];
+      hn::Store(hn::DemoteTo(kCodes, hn::NearestInt(hn::Mul(at.load(row + first), factor))), kCodes, codes);
+      put(elements<int8_t>(), first + at.first, std::span<const int8_t>(codes, at.count));
+    });
+  }
+
+  std::byte* start_;
+  int64_t width_;
+  bool half_;
+  bool coded_;
+};
+
+inline int64_t key_bytes(const HeadFormat& format) {
+  return PageMatrix(nullptr, format.key_width, format.half, format.coded_keys).bytes(format.key_width);
+}
+
+inline int64_t head_bytes(const HeadFormat& format) {
+  const PageMatrix values(nullptr, format.value_width, format.half, format.coded_values);
+  return 2 * kPageTokens * sizeof(float) + key_bytes(format) + values.bytes(round_up(format.value_width, kPanelRows));
+}
+
+/// One head's part of a page.
+struct HeadPage {
+  int64_t key_width;
+  float* key_scales;
+  float* value_scales;
+  PageMatrix keys;    ///< [position / kPanelRows][column][position % kPanelRows]
+  PageMatrix values;  ///< [column / kPanelRows][position][column % kPanelRows]
+
+  HeadPage(const HeadFormat& format, std::byte* start)
+      : key_width(format.key_width),
+        key_scales(reinterpret_cast<float*>(start)),
+        value_scales(key_scales + kPageTokens),
+        keys(reinterpret_cast<std::byte*>(value_scales + kPageTokens), key_width, format.half, format.coded_keys),
+        values(reinterpret_cast<std::byte*>(value_scales + kPageTokens) + key_bytes(format), format.value_width,
+               format.half, format.coded_values) {}
+
+  void store(const float* key, const float* value, int64_t slot) const {
+    key_scales[slot] = keys.store(key, slot, [&](auto* elements, int64_t column, auto stored) {
+      elements += slot / kPanelRows * kPanelRows * key_width + slot % kPanelRows;
+      for (const auto element : stored) elements[column++ * kPanelRows] = element;
+    });
+    value_scales[slot] = values.store(value, slot, [&](auto* elements, int64_t column, auto stored) {
+      std::ranges::copy(stored,
+                        elements + (column / kPanelRows * kPageTokens + slot) * kPanelRows + column % kPanelRows);
+    });
+  }
+
+  /// For a panel of positions, and one chunk of the queries from `column` on.
+  HWY_INLINE void multiply_keys(int64_t panel, int64_t column, const float* queries, int64_t rows, float* sums) const {
+    keys.multiply<true>((panel * key_width + column) * kPanelRows,
+                        column / kCodeBlock * kPageTokens + panel * kPanelRows, queries,
+                        std::min(kFloatChunk, key_width - column), rows, sums);
+  }
+
+  /// For a panel of columns, and the first `slots` positions.
+  HWY_INLINE void multiply_values(int64_t panel, const float* weights, int64_t slots, int64_t rows, float* sums) const {
+    values.multiply<false>(panel * kPageTokens * kPanelRows, panel * kPanelRows / kCodeBlock * kPageTokens, weights,
+                           slots, rows, sums);
+  }
+};
+
+}  // namespace inferrel::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
