@@ -222,6 +222,7 @@ void Speculator::ask_model(std::span<Speculation* const> sequences, Outlook& out
 
 void Speculator::propose(std::span<Speculation* const> sequences, int64_t rows, int64_t room) {
   for (Speculation* sequence : sequences) follow(*sequence);
+  room = std::min(room, costs_.most_rows(rows) - rows);
   Outlook outlook{static_cast<double>(sequences.size()), static_cast<double>(rows), room};
   if (draft_context_) ask_model(sequences, outlook);
   copy_matches(sequences, outlook);

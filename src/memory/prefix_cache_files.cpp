@@ -8,11 +8,11 @@ void PrefixCache::read_folder() {
   root_.name = folder_->identity();
   std::multimap<Digest, CacheFolder::Label> by_parent;
   for (CacheFolder::Label& label : folder_->list()) by_parent.emplace(Digest(label.parent), std::move(label));
-  // A header that lacks a part is damaged; one with too many fails its checksum when read.
+  // The checksum is only met when a file is read, and the search trusts its parts before that.
   const auto is_complete = [&](const Node& node) {
     const bool is_end = node.tokens.size() < kPageTokens;
     const auto lacks = [&](Part::Kind part) { return layout_.has(part) && !node.has(part); };
-    if (is_end && lacks(Part::recurrent)) return false;
+    if (node.has(Part::recurrent) != (is_end && layout_.has(Part::recurrent))) return false;
     return node.tokens.empty() || (!lacks(Part::full) && !(is_end && lacks(Part::windowed)));
   };
   for (std::vector<Node*> parents{&root_}; !parents.empty();) {

@@ -2,6 +2,7 @@
 #include <cstdlib>
 #include <set>
 #include <thread>
+#include <utility>
 
 #include "engine/fixture.h"
 
@@ -20,12 +21,10 @@ void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory
 namespace inferrel {
 namespace {
 
-constexpr std::array kFamilyNames{"dense", "window", "experts", "hybrid", "encoder_decoder"};
-
 INSTANTIATE_TEST_SUITE_P(, Engine,
                          ::testing::Values(Family::dense, Family::window, Family::experts, Family::hybrid,
                                            Family::encoder_decoder),
-                         [](const auto& test) { return kFamilyNames[test.index]; });
+                         family_name);
 
 /// Else every equality below could hold by accident.
 TEST_P(Engine, HasAModelThatRemembers) {
@@ -161,6 +160,52 @@ TEST_P(Engine, KeepsGeneratingDuringALongPrompt) {
   for (size_t steps = 1; reading->finishes == 0; ++steps) {
     context.step();
     ASSERT_EQ(talking->tokens().size(), steps);
+  }
+}
+
+TEST_P(Engine, ReadsALongPromptInSmallChunksWhileOthersGenerate) {
+  Context context(model, {.batch = 512, .draft_length = 0});
+  const auto talking = submit(context, request(3, 100));
+  context.step();
+  const auto reading = submit(context, request(2000, 1));
+  context.step();
+  const auto brief = submit(context, request(5, 1));
+  context.step();
+  EXPECT_EQ(brief->finishes, 1);
+  while (reading->finishes == 0) context.step();
+  EXPECT_GT(talking->tokens().size(), 2000 / 128);
+}
+
+TEST_P(Engine, ScoresThePromptAndTheAnswer) {
+  Context context(model, {.batch = 16});
+  Request asked = request(70, 30);
+  context.complete(asked);
+  std::map<int64_t, Floats> logits;
+  asked.first_logits = 0;
+  asked.on_logits = [&](int64_t position, std::span<const float> row) { logits[position] = {row.begin(), row.end()}; };
+  Tokens tokens = asked.prompt;
+  for (const auto sequence = context.complete(asked); const Token token : sequence->generated())
+    tokens.push_back(token);
+  asked.on_logits = nullptr;
+  asked.top_logprobs = 3;
+  for (const bool echo : {false, true}) {
+    int64_t next = echo ? 1 : 70;
+    asked.prompt_logprobs = echo;
+    asked.on_logprobs = [&](int64_t position, const TokenLogprobs& scores) {
+      ASSERT_EQ(position, next++);
+      Floats row = logits.at(position - 1);
+      double sum = 0;
+      for (const double logit : row) sum += std::exp(logit);
+      EXPECT_EQ(scores.token, tokens[position]);
+      EXPECT_NEAR(scores.logprob, row[scores.token] - std::log(sum), 1e-5);
+      ASSERT_EQ(scores.top.size(), 3);
+      for (const auto& [token, logprob] : scores.top) {
+        EXPECT_EQ(token, std::ranges::max_element(row) - row.begin());
+        EXPECT_NEAR(logprob, std::exchange(row[token], -INFINITY) - std::log(sum), 1e-5);
+      }
+    };
+    context.complete(asked);
+    EXPECT_EQ(next, 100);
   }
 }
 

@@ -38,6 +38,10 @@ inline std::shared_ptr<Trace> run(Context& context, Request request) {
   return trace;
 }
 
+inline std::string family_name(const ::testing::TestParamInfo<Family>& test) {
+  return std::array{"dense", "window", "experts", "hybrid", "encoder_decoder"}[static_cast<size_t>(test.param)];
+}
+
 class Engine : public ::testing::TestWithParam<Family> {
  protected:
   Tokens text(int64_t count) {

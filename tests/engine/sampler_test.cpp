@@ -104,6 +104,67 @@ TEST(Sampler, AppliesAllOptionsInOrder) {
   expect_distribution({{{8, 4.0F}, {2, -INFINITY}, {11, 1.0F}}, 8, 1.3F, 0.2F, 0.1F, 1.5F, 12, 0.85F, 0.1F});
 }
 
+struct Allowing : Constraint {
+  bool allows(Token token, std::span<float> /*logits*/) override {
+    ++questions;
+    return allowed[token];
+  }
+  void accept(Token /*token*/) override {}
+
+  std::vector<bool> allowed;
+  int questions = 0;
+};
+
+TEST(Sampler, GivesUnderAConstraintTheTokenThatAMaskWould) {
+  Random random;
+  Sampler sampler;
+  for (uint64_t seed = 0; seed < 1500; ++seed) {
+    const auto pick = [&](auto choices) { return choices[random.between(0, std::ssize(choices) - 1)]; };
+    const SamplingOptions options{.temperature = pick(std::array{0.0F, 0.5F, 2.0F}),
+                                  .top_k = pick(std::array{0, 3, 40, 100}),
+                                  .top_p = pick(std::array{0.0F, 0.5F, 0.95F, 1.0F}),
+                                  .min_p = pick(std::array{0.0F, 0.05F, 0.5F}),
+                                  .seed = seed};
+    if (options.temperature > 0 && options.top_k == 0 && options.top_p == 1 && options.min_p == 0) continue;
+    Floats logits = random.floats(300, pick(std::array{1.0F, 30.0F}));
+    Floats masked = logits;
+    Allowing constraint;
+    const int one_in = pick(std::array{1, 2, 50});
+    for (size_t token = 0; token < logits.size(); ++token) {
+      constraint.allowed.push_back(token == 7 || random.between(1, one_in) == 1);
+      if (!constraint.allowed.back()) masked[token] = -INFINITY;
+    }
+    ASSERT_EQ(sampler.sample(options, kHistory, logits, &constraint), sample(options, masked)) << seed;
+  }
+}
+
+TEST(Sampler, DrawsAgainUnderAConstraintWhenNothingIsCutOff) {
+  constexpr int kDraws = 5000;
+  Allowing constraint;
+  constraint.allowed = {false, true, true, false};
+  int ones = 0;
+  for (SamplingOptions options = kPlain; options.seed < kDraws; ++options.seed) {
+    Floats logits{3, std::log(3.0F), 0, 0.5F};
+    const Token token = Sampler().sample(options, kHistory, logits, &constraint);
+    ASSERT_TRUE(constraint.allowed[token]);
+    ones += token == 1 ? 1 : 0;
+  }
+  EXPECT_NEAR(ones, 0.75 * kDraws, 4.5 * std::sqrt(kDraws * 0.75 * 0.25));
+}
+
+TEST(Sampler, AsksAConstraintLittleWhenTheModelIsSure) {
+  Allowing constraint;
+  constraint.allowed.assign(1000, true);
+  Floats logits = Random().floats(1000);
+  logits[500] = 12;
+  EXPECT_EQ(Sampler().sample({}, kHistory, logits, &constraint), 500);
+  EXPECT_EQ(constraint.questions, 1);
+  constraint.allowed.assign(1000, false);
+  for (const SamplingOptions& options : {SamplingOptions(), kPlain}) {
+    EXPECT_THAT([&] { Sampler().sample(options, kHistory, logits, &constraint); }, fails_with("forbidden"));
+  }
+}
+
 TEST(Sampler, BreaksTiesByTheLowerId) {
   Floats logits(1000, 1);
   logits[700] = logits[300] = 2;
