@@ -4,19 +4,12 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "engine/chunks.h"
 #include "text/tokenizers/characters.h"
 #include "text/tokenizers/normalizers.h"
 
 namespace inferrel {
 namespace {
-
-/// Whether an input is long enough to come through every convolution.
-bool fills_windows(const Graph& graph, int64_t length) {
-  for (int axis = 0; axis < std::ssize(graph.axes); ++axis) {
-    if (graph.axes[axis].kind == RowAxis::windows && graph.rows(axis, length, 0) == 0) return false;
-  }
-  return length > 0;
-}
 
 std::string find_prompt(const Metadata& settings, const std::optional<std::string>& wanted) {
   constexpr std::string_view kPrompts = "inferrel.prompts.";
@@ -41,30 +34,24 @@ int64_t prompt_length(const Tokenizer& tokenizer, const std::string& prompt) {
 
 }  // namespace
 
-template <class Element>
-void Embedder::run(Entry entry, std::span<const Input<Element>> inputs, int64_t batch_size, const Receiver& receiver) {
+void Embedder::run(Entry entry, std::span<const Input> inputs, const Receiver& receiver) {
   const Graph& graph = model_->network().graphs.at(entry);
+  const int64_t batch_size = model_->program().advice().tokens;
   std::unique_ptr<Executor>& executor = executors_[entry];
   if (!executor) executor = model_->program().executor(entry);
   std::vector<Segment> segments;
-  std::vector<Element> joined;
+  std::vector<Token> joined;
   for (size_t next = 0; next < inputs.size(); segments.clear(), joined.clear()) {
     size_t index = next;
     do {
-      const auto& [elements, second_text, unpooled] = inputs[next++];
-      const int64_t count = std::ssize(elements);
+      const auto& [tokens, second_text, unpooled] = inputs[next++];
+      const int64_t count = std::ssize(tokens);
       segments.push_back(
           {.count = count, .outputs = std::max<int64_t>(1, count - unpooled), .second_text = second_text});
-      joined.insert(joined.end(), elements.begin(), elements.end());
-    } while (next < inputs.size() && std::ssize(joined) + std::ssize(inputs[next].elements) <= batch_size);
+      joined.insert(joined.end(), tokens.begin(), tokens.end());
+    } while (next < inputs.size() && std::ssize(joined) + std::ssize(inputs[next].tokens) <= batch_size);
 
-    Batch batch{segments};
-    if constexpr (std::is_same_v<Element, Token>) {
-      batch.tokens = joined;
-    } else {
-      batch.vectors = joined;
-    }
-    Rows rows = executor->run(batch);
+    Rows rows = executor->run({.segments = segments, .tokens = joined});
     for (const Segment& segment : segments) {
       rows.count = graph.rows(graph.nodes[graph.output].axis, segment.count, 0);
       for (int64_t row = 0; row < rows.count; ++row) {
@@ -77,12 +64,25 @@ void Embedder::run(Entry entry, std::span<const Input<Element>> inputs, int64_t 
   }
 }
 
-void Embedder::run_tokens(Entry entry, std::span<const Input<Token>> inputs, const Receiver& receiver) {
-  for (size_t index = 0; index < inputs.size(); ++index) check(inputs[index].elements, index);
-  run(entry, inputs, model_->program().advice().tokens, receiver);
+const Graph& Embedder::text_graph() const {
+  require(model_->definition(), &Capabilities::embed_text);
+  return model_->network().graphs.at(Entry::text);
 }
 
-int64_t Embedder::longest_input() const { return model_->context_length(); }
+bool Embedder::pools() const {
+  const Graph& graph = text_graph();
+  return graph.axes[graph.nodes[graph.output].axis].kind == RowAxis::sequences;
+}
+
+int64_t Embedder::width() const { return text_graph().nodes[text_graph().output].width; }
+
+int64_t Embedder::chunk_length() const {
+  return model_->definition().checkpoint.metadata.integer("inferrel.chunk_length", 0);
+}
+
+int64_t Embedder::longest_input() const {
+  return chunk_length() > 0 ? std::numeric_limits<int64_t>::max() : model_->context_length();
+}
 
 void Embedder::check(std::span<const Token> tokens, size_t index) const {
   model_->check_tokens(tokens);
@@ -112,9 +112,37 @@ PreparedText Embedder::prepare(std::string_view text, const std::optional<std::s
 
 void Embedder::embed(std::span<const PreparedText> texts, const Receiver& receiver) {
   require(model_->definition(), &Capabilities::embed_text);
-  std::vector<Input<Token>> inputs;
-  for (const PreparedText& text : texts) inputs.push_back({.elements = text.tokens, .unpooled = text.unpooled});
-  run_tokens(Entry::text, inputs, receiver);
+  std::vector<Input> inputs;
+  for (const PreparedText& text : texts) {
+    check(text.tokens, inputs.size());
+    inputs.push_back({.tokens = text.tokens, .unpooled = text.unpooled});
+  }
+  chunk_length() > 0 ? embed_in_chunks(texts, receiver) : run(Entry::text, inputs, receiver);
+}
+
+void Embedder::embed_in_chunks(std::span<const PreparedText> texts, const Receiver& receiver) {
+  if (!pools()) fail("this model reads a text in chunks, and gives no vector for each token; drop --pooling");
+  struct Share {
+    double weight;
+    bool is_last;
+  };
+  std::vector<Input> inputs;
+  std::vector<Share> shares;
+  for (const PreparedText& text : texts) {
+    for (const auto& [first, count, weight] : plan_chunks(std::ssize(text.tokens), chunk_length())) {
+      inputs.push_back({std::span(text.tokens).subspan(first, count)});
+      shares.push_back({weight, false});
+    }
+    shares.back().is_last = true;
+  }
+  std::vector<float> sum(width());
+  size_t index = 0;
+  run(Entry::text, inputs, [&](size_t chunk, const Rows& vector) {
+    for (size_t i = 0; i < sum.size(); ++i) sum[i] += static_cast<float>(shares[chunk].weight * vector[0][i]);
+    if (!shares[chunk].is_last) return;
+    receiver(index++, {sum.data(), 1, vector.width, vector.width});
+    std::ranges::fill(sum, 0.0F);
+  });
 }
 
 void Embedder::embed_texts(std::span<const std::string> texts, const Receiver& receiver,
@@ -126,22 +154,12 @@ void Embedder::embed_texts(std::span<const std::string> texts, const Receiver& r
 
 void Embedder::score(std::span<const TokenPair> inputs, const Receiver& receiver) {
   require(model_->definition(), &Capabilities::classify);
-  std::vector<Input<Token>> pairs;
-  for (const TokenPair& pair : inputs) pairs.push_back({pair.tokens, pair.second_type});
-  run_tokens(Entry::score, pairs, receiver);
-}
-
-void Embedder::embed_audio(std::span<const std::vector<float>> recordings, const Receiver& receiver) {
-  constexpr int64_t kBatchSeconds = 10;
-  require(model_->definition(), &Capabilities::embed_audio);
-  std::vector<Input<float>> inputs;
-  for (const std::vector<float>& samples : recordings) {
-    inputs.push_back({samples});
-    if (!fills_windows(model_->network().graphs.at(Entry::audio), std::ssize(samples))) {
-      fail("{} samples are too few for one frame; give a longer recording", samples.size());
-    }
+  std::vector<Input> pairs;
+  for (const TokenPair& pair : inputs) {
+    check(pair.tokens, pairs.size());
+    pairs.push_back({pair.tokens, pair.second_type});
   }
-  run<float>(Entry::audio, inputs, kBatchSeconds * model_->sample_rate(), receiver);
+  run(Entry::score, pairs, receiver);
 }
 
 void make_unit_length(std::span<float> vector) {

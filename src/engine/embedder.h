@@ -23,6 +23,10 @@ class Embedder {
 
   const Model& model() const { return *model_; }
 
+  /// Whether a text gives one vector.
+  bool pools() const;
+  int64_t width() const;
+
   /// Puts the model's prompt of that name, or else its default prompt, before the text. "" asks for none.
   PreparedText prepare(std::string_view text, const std::optional<std::string>& prompt_name = {}) const;
   /// The most tokens that an input may have.
@@ -34,22 +38,21 @@ class Embedder {
   /// `prepare`, then `embed`.
   void embed_texts(std::span<const std::string> texts, const Receiver& receiver,
                    const std::optional<std::string>& prompt_name = {});
-  /// Samples at the model's rate.
-  void embed_audio(std::span<const std::vector<float>> recordings, const Receiver& receiver);
   /// Each result is a row of logits, one for each label. scoring.h makes scores of them.
   void score(std::span<const TokenPair> inputs, const Receiver& receiver);
 
  private:
-  template <class Element>
   struct Input {
-    std::span<const Element> elements;
+    std::span<const Token> tokens;
     int64_t second_text = 0;
-    int64_t unpooled = 0;  ///< Leading elements that a model may leave out of its mean.
+    int64_t unpooled = 0;
   };
 
-  void run_tokens(Entry entry, std::span<const Input<Token>> inputs, const Receiver& receiver);
-  template <class Element>
-  void run(Entry entry, std::span<const Input<Element>> inputs, int64_t batch_size, const Receiver& receiver);
+  const Graph& text_graph() const;
+  /// 0 unless the model reads a text of any length in chunks.
+  int64_t chunk_length() const;
+  void embed_in_chunks(std::span<const PreparedText> texts, const Receiver& receiver);
+  void run(Entry entry, std::span<const Input> inputs, const Receiver& receiver);
 
   std::shared_ptr<const Model> model_;
   std::map<Entry, std::unique_ptr<Executor>> executors_;
