@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <utility>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text_file.h"
 #include "text/tokenizers/characters.h"
+#include "text/utf8_text.h"
 
 namespace inferrel::cli {
 namespace {
@@ -39,16 +41,27 @@ void Progress::show(std::string_view task, int64_t done, int64_t total) {
   if (task == task_ && mark == shown_) return;
   task_ = task;
   shown_ = mark;
-  fmt::print(stderr, "{}{}: {}%{}", in_place ? "\r" : "", task, percent, in_place && done != total ? "" : "\n");
+  line_is_open_ = in_place && done != total;
+  fmt::print(stderr, "{}{}: {}%{}", in_place ? "\r" : "", task, percent, line_is_open_ ? "" : "\n");
+}
+
+void Progress::interrupt(std::string_view line) {
+  if (std::exchange(line_is_open_, false)) {
+    note("");
+    shown_ = -1;
+  }
+  note(harmless(line));
+}
+
+std::string harmless(std::string_view text) {
+  std::string result = tokenizers::valid_utf8(text);
+  std::ranges::replace_if(result, [](unsigned char byte) { return byte < ' ' || byte == 127; }, ' ');
+  return result;
 }
 
 std::string read_document(const std::string& file) {
-  std::string text = file == "-" ? read_standard_input() : read_text_file(file);
-  // The tokenizer would turn each accented letter of a Latin-1 file into U+FFFD, and say nothing.
-  if (const std::string valid = tokenizers::valid_utf8(text); valid != text) {
-    fail("{} is not UTF-8 at line {}; save it as UTF-8", file == "-" ? "standard input" : file,
-         std::count(text.begin(), std::ranges::mismatch(text, valid).in1, '\n') + 1);
-  }
+  std::string text =
+      file == "-" ? checked_utf8(read_standard_input(), "standard input") : checked_utf8(read_text_file(file), file);
   if (text.ends_with('\n')) text.resize(text.size() - (text.ends_with("\r\n") ? 2 : 1));
   return text;
 }

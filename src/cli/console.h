@@ -16,14 +16,20 @@ void print(std::string_view text);
 /// Writes a line to standard error.
 void note(std::string_view line);
 
+/// For text that holds names from files: valid UTF-8 that neither breaks the line nor steers the terminal.
+std::string harmless(std::string_view text);
+
 /// Shows progress on standard error: in place on a terminal, and otherwise as a line at each tenth.
 class Progress {
  public:
   void show(std::string_view task, int64_t done, int64_t total);
+  /// A note on a line of its own.
+  void interrupt(std::string_view line);
 
  private:
   std::string task_;
   int64_t shown_ = -1;
+  bool line_is_open_ = false;
 };
 
 /// A file's text as its author meant it: without a byte-order mark or the final line ending. "-" is standard input.

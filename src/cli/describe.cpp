@@ -62,6 +62,9 @@ Record summary_of(const Definition& model) {
     if (const Metadata::Value* value = model.checkpoint.metadata.find(model.key(setting)))
       record.emplace_back(setting, *value);
   }
+  if (std::string licence = model.noncommercial_licence(); !licence.empty()) {
+    record.emplace_back("noncommercial", std::move(licence));
+  }
   if (model.network.vocabulary != Network().vocabulary) record.emplace_back("vocab_size", model.network.vocabulary);
   return record;
 }

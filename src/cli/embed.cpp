@@ -6,21 +6,15 @@
 
 #include <sstream>
 
-#include "audio/decode.h"
+#include "base/read_ahead.h"
 #include "cli/console.h"
 #include "cli/npy_writer.h"
-#include "cli/open_model.h"
-#include "cli/report.h"
+#include "cli/open_embedding.h"
 #include "engine/scoring.h"
+#include "index/file_embedder.h"
 
 namespace inferrel::cli {
 namespace {
-
-std::optional<Pooling> parse_pooling(const std::string& name) {
-  const std::map<std::string, Pooling> kinds{
-      {"none", Pooling::none}, {"mean", Pooling::mean}, {"cls", Pooling::cls}, {"last", Pooling::last}};
-  return name.empty() ? std::nullopt : std::optional(kinds.at(name));
-}
 
 /// The files' texts, then those given directly; or else every line of standard input, so that row n is line n.
 std::vector<std::string> gather_texts(const InputArguments& arguments, std::string_view verb) {
@@ -40,8 +34,7 @@ std::vector<std::string> gather_texts(const InputArguments& arguments, std::stri
 /// The fields that say which input a line is about.
 Record source_of(const InputArguments& arguments, size_t index) {
   Record record{{"index", static_cast<int64_t>(index)}};
-  if (index < arguments.files.size()) record.emplace_back("file", arguments.files[index]);
-  return record;
+  return index < arguments.files.size() ? with_file(record, arguments.files[index]) : record;
 }
 
 Record with_score(Record record, const Score& score) {
@@ -58,23 +51,26 @@ Embedder open_scorer(const CommonArguments& common, bool Capabilities::* capabil
 /// JSON Lines on standard output, or a NumPy file.
 class Results {
  public:
-  Results(const EmbedArguments& arguments, bool pooled, bool normalized)
-      : files_(arguments.files), pooled_(pooled), normalized_(normalized) {
+  explicit Results(const EmbedArguments& arguments) : arguments_(arguments) {
     if (!arguments.output.empty()) npy_.emplace(arguments.output);
   }
 
-  void add(size_t index, const Rows& vectors) {
-    std::vector<std::span<float>> rows;
+  void add_one(size_t index, std::span<float> vector, bool normalized_by_default) {
+    keep(vector, normalized_by_default);
+    if (!npy_) print_line(index, str(R"("embedding":[{}])", fmt::join(vector, ",")));
+  }
+
+  /// With a NumPy file, the line says which of its rows are the input's.
+  void add_many(size_t index, const Rows& vectors, std::span<const TimeSpan> times = {}) {
+    std::string fields = npy_ ? str(R"("first_row":{},"rows":{})", npy_->rows(), vectors.count) : R"("embedding":[)";
     for (int64_t row = 0; row < vectors.count; ++row) {
-      if (normalized_) make_unit_length(vectors[row]);
-      if (npy_) npy_->add_row(vectors[row]);
-      rows.push_back(vectors[row]);
+      keep(vectors[row], false);
+      if (!npy_) fields += str("[{}]{}", fmt::join(vectors[row], ","), row + 1 < vectors.count ? ',' : ']');
     }
-    if (npy_) return;
-    print(str(R"({{"index": {}, {}"embedding": {}}})"
-              "\n",
-              index, index < files_.size() ? str(R"("file": {}, )", to_json(Metadata::Value(files_[index]))) : "",
-              pooled_ ? str("{}", rows[0]) : str("{}", rows)));
+    if (!times.empty()) fields += R"(,"times":[)";
+    for (const TimeSpan& time : times)
+      fields += str("[{},{}]{}", time.start, time.end, &time == &times.back() ? ']' : ',');
+    print_line(index, fields);
   }
 
   void finish() {
@@ -82,34 +78,67 @@ class Results {
   }
 
  private:
-  const std::vector<std::string>& files_;
-  bool pooled_;
-  bool normalized_;
+  void keep(std::span<float> vector, bool normalized_by_default) {
+    if (arguments_.normalize.value_or(normalized_by_default)) make_unit_length(vector);
+    if (npy_) npy_->add_row(vector);
+  }
+
+  void print_line(size_t index, std::string_view fields) const {
+    std::string line = to_json(source_of(arguments_, index));
+    line.pop_back();
+    print(str("{},{}}}\n", line, fields));
+  }
+
+  const EmbedArguments& arguments_;
   std::optional<NpyWriter> npy_;
 };
+
+void embed_recordings(const std::shared_ptr<const Model>& model, const EmbedArguments& arguments, Results& results) {
+  AudioEmbedder embedder(model, {.frames = arguments.frames, .pass_seconds = arguments.pass_seconds});
+  const auto report = [&](size_t index, AudioVectors vectors) {
+    if (!arguments.frames && !arguments.windows) return results.add_one(index, vectors.song, false);
+    auto& [times, values] = arguments.frames ? vectors.frames : vectors.windows;
+    results.add_many(index, {values.data(), std::ssize(times), embedder.width(), embedder.width()}, times);
+  };
+  ReadAhead reading;
+  for (size_t index = 0; index < arguments.files.size(); ++index) {
+    reading.add([&, index]() -> ReadAhead::Finish {
+      return [&, index, samples = read_recording(arguments.files[index], embedder)] {
+        embedder.add(samples, std::bind_front(report, index));
+      };
+    });
+  }
+  reading.drain();
+  embedder.flush();
+}
 
 }  // namespace
 
 void embed(const CommonArguments& common, const EmbedArguments& arguments) {
-  Definition definition = open_definition(common, parse_pooling(arguments.pooling));
-  const bool audio = definition.capabilities.embed_audio && arguments.texts.empty();
-  if (!audio) require(definition, &Capabilities::embed_text);
-  if (audio && arguments.files.empty()) fail("there is nothing to embed; give audio files");
-  const Graph& graph = definition.network.graphs.at(audio ? Entry::audio : Entry::text);
-  const bool pooled = graph.axes[graph.nodes[graph.output].axis].kind == RowAxis::sequences;
+  Definition definition = open_embedding_definition(common, arguments.pooling);
+  const Capabilities can = definition.capabilities;
+  // Files are recordings if the model hears.
+  const bool has_recordings = can.embed_audio && !arguments.files.empty();
+  const bool has_texts = !has_recordings || !arguments.texts.empty();
+  if (can.embed_audio && !can.embed_text && !has_recordings && arguments.texts.empty()) {
+    fail("there is nothing to embed; give audio files");
+  }
+  if (!has_recordings && (arguments.windows || arguments.frames || arguments.pass_seconds != 0)) {
+    fail("--windows, --frames and --pass-seconds need a music model and audio files; for tokens, use --pooling none");
+  }
+  if (has_texts) require(definition, &Capabilities::embed_text);
+  const std::vector<std::string> texts = has_recordings ? arguments.texts : gather_texts(arguments, "embed");
 
-  const std::shared_ptr<const Model> model = load_model(common, std::move(definition));
-  Embedder embedder(model);
-  Results results(arguments, pooled, arguments.normalize.value_or(pooled && !audio));
-  if (audio) {
-    for (size_t index = 0; index < arguments.files.size(); ++index) {
-      const std::vector<float> samples = read_audio(arguments.files[index], model->sample_rate());
-      embedder.embed_audio({&samples, 1}, [&](size_t /*only*/, const Rows& vectors) { results.add(index, vectors); });
-    }
-  } else {
-    embedder.embed_texts(
-        gather_texts(arguments, "embed"), [&](size_t index, const Rows& vectors) { results.add(index, vectors); },
-        arguments.prompt_name);
+  Results results(arguments);
+  const std::shared_ptr<const Model> model = load_embedding_model(common, std::move(definition));
+  if (has_recordings) embed_recordings(model, arguments, results);
+  if (has_texts) {
+    Embedder embedder(model);
+    const size_t first = has_recordings ? arguments.files.size() : 0;
+    const auto report = [&](size_t index, const Rows& vectors) {
+      embedder.pools() ? results.add_one(first + index, vectors[0], true) : results.add_many(first + index, vectors);
+    };
+    embedder.embed_texts(texts, report, arguments.prompt_name);
   }
   results.finish();
 }

@@ -18,6 +18,9 @@ struct RerankArguments : InputArguments {
 struct EmbedArguments : InputArguments {
   std::optional<std::string> prompt_name;
   std::string pooling;
+  bool windows = false;
+  bool frames = false;
+  double pass_seconds = 0;
   std::optional<bool> normalize;
   std::string output;
 };

@@ -11,6 +11,7 @@ class NpyWriter {
  public:
   explicit NpyWriter(const std::filesystem::path& path);
 
+  size_t rows() const { return rows_; }
   void add_row(std::span<const float> row);
   void commit();
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/embed.h"
-#include "cli/options/common.h"
+#include "cli/options/library.h"
 
 namespace inferrel::cli {
 
@@ -13,10 +13,19 @@ inline void add_embed(CLI::App& app, CommonArguments& common, EmbedArguments& ar
   command.add_option_function<std::string>(
       "--prompt-name", [&](const std::string& name) { arguments.prompt_name = name; },
       "Which of the model's prompts goes before each text");
+  CLI::Option* pooling =
+      command
+          .add_option("--pooling", arguments.pooling, "In place of the model's own; none gives a vector for each token")
+          ->check(CLI::IsMember({"none", "mean", "cls", "last"}));
+  CLI::Option* windows =
+      command.add_flag("--windows", arguments.windows, "A vector for about each 10 seconds of a recording")
+          ->excludes(pooling);
+  command.add_flag("--frames", arguments.frames, "A vector for each frame of a recording")->excludes(pooling, windows);
+  add_layer(command, common);
   command
-      .add_option("--pooling", arguments.pooling,
-                  "In place of the model's own; none gives a vector for each token or frame")
-      ->check(CLI::IsMember({"none", "mean", "cls", "last"}));
+      .add_option("--pass-seconds", arguments.pass_seconds,
+                  "The most that a music encoder hears at once (default: the model's own)")
+      ->check(CLI::Range(0.1, 1e5, ""));
   command.add_flag_function(
       "--normalize,!--no-normalize", [&](int64_t count) { arguments.normalize = count > 0; },
       "Scale to unit length (default: for pooled text only)");
@@ -42,10 +51,16 @@ inline void add_scoring(CLI::App& app, CommonArguments& common, RerankArguments&
 struct VectorCommands {
   EmbedArguments embedding;
   RerankArguments scoring;
+  IndexArguments indexing;
+  SearchArguments searching;
+  TagArguments tagging;
 
   void add(CLI::App& app, CommonArguments& common) {
     add_embed(app, common, embedding);
     add_scoring(app, common, scoring);
+    add_index(app, common, indexing);
+    add_search(app, common, searching);
+    add_tag(app, common, tagging);
   }
 };
 
