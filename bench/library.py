@@ -6,7 +6,7 @@ Needs NumPy, and a build with the tests, whose index_probe stores and searches v
 
 import argparse
 import json
-import os
+import re
 import statistics
 import subprocess
 import sys
@@ -26,7 +26,7 @@ QUERIES, TOP = 20, 10
 
 @dataclass(frozen=True)
 class Catalogue:
-    """A window is the sum of random directions: one for all, its genre's, its song's and its own, with these lengths."""
+    """A window is a sum of random directions, with these lengths: one for all, its genre's, its song's, its own."""
 
     name: str
     width: int
@@ -94,13 +94,17 @@ def measure_indexing(files: int, options: argparse.Namespace, folder: Path) -> l
         with wave.open(str(folder / str(number // 100) / f"{number}.wav"), "wb") as file:
             file.setparams((1, 2, rate, 0, "NONE", ""))
             file.writeframes(random.integers(-8000, 8000, round(options.seconds * rate), "<i2").tobytes())
-    start = time.monotonic()
     command = [options.build / "inferrel", "index", options.model, folder]
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status != 0 or not process.stdout or json.load(process.stdout)["embedded"] != files:
+    # wait4's peak would count this program's memory, which the child shares until it starts inferrel.
+    peak = 0
+    while process.poll() is None:
+        for kibibytes in re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
+            peak = int(kibibytes)
+        time.sleep(0.02)
+    if process.returncode != 0 or not process.stdout or json.load(process.stdout)["embedded"] != files:
         sys.exit(f"indexing failed; run `inferrel index {options.model} FOLDER` to see why")
-    return [f"{files:,}", f"{usage.ru_maxrss / 1024:.0f} MiB", f"{time.monotonic() - start:.1f} s"]
+    return [f"{files:,}", f"{peak / 1024:.1f} MiB"]
 
 
 def print_row(cells: list[str]) -> None:
@@ -121,7 +125,7 @@ def main() -> None:
     options = parser.parse_args()
 
     searching = options.command == "search"
-    names = ["Vectors", "File", "Opening", "Median", "Slowest", "Recall"] if searching else ["Files", "Memory", "Time"]
+    names = ["Vectors", "File", "Opening", "Median", "Slowest", "Recall"] if searching else ["Files", "Peak memory"]
     print_row(names)
     print_row(["---"] * len(names))
     for case in CATALOGUES if searching else options.files:

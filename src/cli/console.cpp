@@ -13,16 +13,13 @@
 #include "text/utf8_text.h"
 
 namespace inferrel::cli {
-namespace {
 
 std::string read_standard_input() {
   std::string text;
   std::string block(1 << 16, '\0');
   while (const size_t count = std::fread(block.data(), 1, block.size(), stdin)) text.append(block, 0, count);
-  return without_byte_order_mark(std::move(text), "standard input");
+  return text;
 }
-
-}  // namespace
 
 bool input_is_terminal() { return isatty(STDIN_FILENO) != 0; }
 

@@ -6,6 +6,7 @@
 
 #include <sstream>
 
+#include "audio/decode.h"
 #include "base/read_ahead.h"
 #include "cli/console.h"
 #include "cli/npy_writer.h"
@@ -92,6 +93,13 @@ class Results {
   const EmbedArguments& arguments_;
   std::optional<NpyWriter> npy_;
 };
+
+std::vector<float> read_recording(const std::string& file, const AudioEmbedder& embedder) {
+  const std::string name = file == "-" ? "standard input" : file;
+  const int64_t rate = embedder.sample_rate();
+  return checked_recording(file == "-" ? decode_audio(read_standard_input(), name, rate) : read_audio(file, rate), name,
+                           embedder);
+}
 
 void embed_recordings(const std::shared_ptr<const Model>& model, const EmbedArguments& arguments, Results& results) {
   AudioEmbedder embedder(model, {.frames = arguments.frames, .pass_seconds = arguments.pass_seconds});

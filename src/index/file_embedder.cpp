@@ -68,12 +68,11 @@ FileEmbedder::FileEmbedder(std::shared_ptr<const Model> model)
   }
 }
 
-std::vector<float> read_recording(const std::filesystem::path& path, const AudioEmbedder& embedder) {
-  std::vector<float> samples = read_audio(path, embedder.sample_rate());
+std::vector<float> checked_recording(std::vector<float> samples, std::string_view name, const AudioEmbedder& embedder) {
   try {
     embedder.check(samples);
   } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
+    fail("{}: {}", name, error.what());
   }
   return samples;
 }
@@ -81,7 +80,7 @@ std::vector<float> read_recording(const std::filesystem::path& path, const Audio
 Content FileEmbedder::read(const std::filesystem::path& path) const {
   if (!audio_) return read_text(path);
   // Of the sound, so that new tags are no change.
-  Content content{.samples = read_recording(path, *audio_)};
+  Content content{.samples = checked_recording(read_audio(path, audio_->sample_rate()), path.native(), *audio_)};
   content.digest = digest_of(bytes_of(content.samples));
   return content;
 }
@@ -152,7 +151,7 @@ void FileEmbedder::discard() {
 }
 
 void FileEmbedder::embed(std::span<const std::string> files,
-                         const std::function<void(size_t, std::vector<float>)>& receiver) {
+                         const std::function<void(size_t, std::vector<float>)>& receiver) try {
   ReadAhead reading;
   for (size_t index = 0; index < files.size(); ++index) {
     reading.add([&, index]() -> ReadAhead::Finish {
@@ -163,6 +162,9 @@ void FileEmbedder::embed(std::span<const std::string> files,
   }
   reading.drain();
   flush();
+} catch (...) {
+  discard();
+  throw;
 }
 
 std::vector<std::vector<float>> FileEmbedder::queries(std::span<const std::string> texts) {

@@ -56,8 +56,8 @@ class FileEmbedder {
   std::vector<std::pair<Item, Receiver>> waiting_;
 };
 
-/// Decodes a recording that the embedder will take. Failures name the file.
-std::vector<float> read_recording(const std::filesystem::path& path, const AudioEmbedder& embedder);
+/// The samples, if the embedder will take them. `name` is for the message if it will not.
+std::vector<float> checked_recording(std::vector<float> samples, std::string_view name, const AudioEmbedder& embedder);
 
 /// The two sounds of a fingerprint: noise, and a chord over faint noise.
 std::vector<std::vector<float>> fingerprint_sounds(int64_t sample_rate);

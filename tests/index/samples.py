@@ -48,7 +48,7 @@ def write_files(folder, files):
 
 
 def sound(kind, seconds, rate=48000):
-    """One of a few textures: a band of tones under 9 kHz that beats at a pace of its own. It is the same at any rate."""
+    """One of five bands of tones under 9 kHz, each beating at its own pace. It is the same sound at any rate."""
     random = np.random.RandomState(kind)
     time = np.arange(round(seconds * rate)) / rate
     lowest = 120 * 2.2**kind
