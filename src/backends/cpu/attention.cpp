@@ -72,6 +72,7 @@ void attend_by_span(const Step& step, std::span<const AttentionTask> tasks, int6
 }  // namespace
 
 void run(const op::Attention& attention, const Step& step) {
+  if (try_on_tiles(attention, step)) return;
   const bool keeps_state = attention.state != kNone;
   const HeadFormat format = keeps_state ? head_format(step.states[attention.state], step.precision)
                                         : HeadFormat{attention.key_width, attention.value_width, false};

@@ -10,7 +10,7 @@ namespace inferrel::cpu {
 struct BlockTask {
   Rows queries, keys, values, out;
   float scale;
-  Rows bias;
+  Rows bias;               ///< Only the kernel for tiles can do without.
   const int32_t* regions;  ///< One for each row, or null.
 };
 

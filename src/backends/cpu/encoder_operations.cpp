@@ -4,6 +4,7 @@
 
 #include "backends/cpu/encoder_kernels.h"
 #include "backends/cpu/step.h"
+#include "backends/cpu/tiles.h"
 
 namespace inferrel::cpu {
 
@@ -29,10 +30,12 @@ void run(const op::DepthwiseConv& conv, const Step& step) {
 
 void run(const op::BlockAttention& attention, const Step& step) {
   const EncoderKernels& kernels = *step.kernels.encoder;
+  const TileKernels* tiles = attention.rounds ? tile_kernels(step.kernels, step.precision) : nullptr;
+  const auto attend = tiles ? tiles->attend : kernels.attend_block;
   const int64_t width = step.out.width / attention.heads;
   const int64_t size = attention.size;
   const std::span<const Stretch> blocks = cut_sequences(step, step.starts, size);
-  const Rows scratch = step.thread_scratch(kernels.block_scratch(size, width));
+  const Rows scratch = step.thread_scratch((tiles ? tiles->attention_scratch : kernels.block_scratch)(size, width));
   step.for_each(std::ssize(blocks) * attention.heads, size * size, [&](int64_t index, int thread) {
     const Stretch& rows = blocks[index / attention.heads];
     const int64_t head = index % attention.heads;
@@ -41,10 +44,40 @@ void run(const op::BlockAttention& attention, const Step& step) {
     };
     const Rows bias{const_cast<float*>(&attention.bias[head * size * size]), size, size, size};
     const std::vector<int32_t>& regions = attention.regions;
-    kernels.attend_block({part(step.inputs[0]), part(step.inputs[1]), part(step.inputs[2]), part(step.out),
-                          attention.scale, bias, regions.empty() ? nullptr : &regions[rows.first % regions.size()]},
-                         scratch.row(thread));
+    attend({part(step.inputs[0]), part(step.inputs[1]), part(step.inputs[2]), part(step.out), attention.scale, bias,
+            regions.empty() ? nullptr : &regions[rows.first % regions.size()]},
+           scratch.row(thread));
   });
+}
+
+bool try_on_tiles(const op::Attention& attention, const Step& step) {
+  const bool plain = attention.state == kNone && !attention.causal && attention.window == 0 && attention.chunk == 0 &&
+                     attention.soft_cap == 0 && attention.distance_bias.empty() && attention.slopes.empty() &&
+                     attention.sinks.empty() && attention.kv_heads == attention.heads &&
+                     attention.key_width == attention.value_width;
+  const TileKernels* tiles = attention.rounds && plain ? tile_kernels(step.kernels, step.precision) : nullptr;
+  if (!tiles) return false;
+  int64_t longest = 0;
+  for (size_t i = 1; i < step.starts.size(); ++i) longest = std::max(longest, step.starts[i] - step.starts[i - 1]);
+  // Each task packs its head's keys and values, so queries are shared out only if threads would else be idle.
+  constexpr int64_t kFewestQueries = 256;
+  const int64_t shares = ceil_div(int64_t{4} * step.pool.threads(), attention.heads);
+  const std::span<const Stretch> stretches =
+      cut_sequences(step, step.starts, round_up(ceil_div(longest, shares), kFewestQueries));
+  const int64_t width = attention.key_width;
+  const Rows scratch = step.thread_scratch(tiles->attention_scratch(longest, width));
+  step.for_each(std::ssize(stretches) * attention.heads, longest * width, [&](int64_t index, int thread) {
+    const Stretch& stretch = stretches[index / attention.heads];
+    const auto head = [&](const Rows& all) {
+      const Rows rows = rows_of(all, step.starts, stretch.sequence);
+      return block(rows, 0, rows.count, index % attention.heads * width, width);
+    };
+    const auto own = [&](const Rows& all) { return block(head(all), stretch.first, stretch.count, 0, width); };
+    tiles->attend(
+        {own(step.inputs[0]), head(step.inputs[1]), head(step.inputs[2]), own(step.out), attention.scale, {}, nullptr},
+        scratch.row(thread));
+  });
+  return true;
 }
 
 void run(const op::Gather& gather, const Step& step) {

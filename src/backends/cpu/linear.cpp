@@ -108,10 +108,7 @@ class Product {
     const int64_t share = whole.width / linear_.groups;
     const Rows x = block(whole, 0, whole.count, group_of(index) * share, share);
     if (linear_.window) {
-      for_each_tap(*linear_.window, step_, row, [&](int64_t tap, int64_t from) {
-        float* out = scratch + tap * x.width;
-        from == kNone ? std::fill_n(out, x.width, 0.0F) : std::copy_n(x.row(from), x.width, out);
-      });
+      copy_window(*linear_.window, step_, x, row, scratch);
       return scratch;
     }
     const float* values = x.row(row / (step_.out.count / x.count));
@@ -194,6 +191,8 @@ class Product {
 
 }  // namespace
 
-void run(const Linear& linear, const Step& step) { Product(linear, step).compute(); }
+void run(const Linear& linear, const Step& step) {
+  step.matrices[0]->tiles() ? run_on_tiles(linear, step) : Product(linear, step).compute();
+}
 
 }  // namespace inferrel::cpu

@@ -2,18 +2,44 @@
 
 #include <algorithm>
 
+#include "backends/cpu/tiles.h"
+
 namespace inferrel::cpu {
+namespace {
+
+const TileFormat* tile_format(const Matrix& source, const Kernels& kernels, Precision precision) {
+  const TileKernels* tiles = source.rounds ? tile_kernels(kernels, precision) : nullptr;
+  if (!tiles) return nullptr;
+  return is_float(source.tensor.type) ? &tiles->floats : &tiles->integers;
+}
+
+}  // namespace
 
 PackedMatrix::PackedMatrix(const Matrix& source, const Kernels& kernels, Precision precision)
     : source_(&source),
       kernel_(&kernels.matrix.at({source.tensor.type, precision})),
+      tiles_(tile_format(source, kernels, precision)),
       panel_rows_(kernels.panel_rows),
       experts_(source.tensor.rows() / source.outputs()),
       panels_(ceil_div(source.outputs(), panel_rows_)),
-      panel_bytes_(kernel_->panel_bytes(source.inputs())) {}
+      panel_bytes_(tiles_ ? tiles_->panel_bytes(source.inputs()) : kernel_->panel_bytes(source.inputs())) {}
 
 void PackedMatrix::unpack_row(int64_t row, float* out) const {
   kernel_->unpack_row(panel(0, row / panel_rows_), row % panel_rows_, source_->inputs(), out);
+}
+
+void PackedMatrix::pack_tiles(const std::byte* rows, int64_t count, std::byte* panel) const {
+  const Tensor& tensor = source_->tensor;
+  const int64_t width = tensor.width();
+  Floats decoded(width);
+  std::vector<std::byte> values(kTileRows * tiles_->stride(width));
+  Floats scales(kTileRows * tiles_->chunks(width));
+  const TileRows converted{values.data(), tiles_->stride(width), scales.data(), tiles_->chunks(width)};
+  for (int64_t row = 0; row < count; ++row) {
+    to_floats(tensor.type, rows + row * tensor.row_bytes(), decoded);
+    tiles_->convert(decoded.data(), width, &values[row * converted.stride], &scales[row * converted.chunks]);
+  }
+  tiles_->pack(converted, width, panel);
 }
 
 void PackedMatrix::fill(std::byte* memory, ThreadPool& pool) {
@@ -25,7 +51,8 @@ void PackedMatrix::fill(std::byte* memory, ThreadPool& pool) {
       const int64_t first = index % panels_ * panel_rows_;
       const int64_t count = std::min(panel_rows_, source_->outputs() - first);
       read(index / panels_ * source_->outputs() + first, count, rows.data());
-      kernel_->pack(rows.data(), count, source_->inputs(), data_ + index * panel_bytes_);
+      std::byte* panel = data_ + index * panel_bytes_;
+      tiles_ ? pack_tiles(rows.data(), count, panel) : kernel_->pack(rows.data(), count, source_->inputs(), panel);
     }
   });
 }

@@ -7,12 +7,16 @@
 
 namespace inferrel::cpu {
 
+struct TileFormat;
+
 /// A weight matrix, or a stack of experts, in the panels that its kernel reads.
 class PackedMatrix {
  public:
   PackedMatrix(const Matrix& source, const Kernels& kernels, Precision precision);
 
   const MatrixKernel& kernel() const { return *kernel_; }
+  /// If not null, the panels are for that, and not for the kernel.
+  const TileFormat* tiles() const { return tiles_; }
   int64_t bytes() const { return experts_ * panels_ * panel_bytes_; }
   /// Of one expert.
   int64_t panels() const { return panels_; }
@@ -25,8 +29,11 @@ class PackedMatrix {
   void fill(std::byte* memory, ThreadPool& pool);
 
  private:
+  void pack_tiles(const std::byte* rows, int64_t count, std::byte* panel) const;
+
   const Matrix* source_;
   const MatrixKernel* kernel_;
+  const TileFormat* tiles_;
   int64_t panel_rows_;
   int64_t experts_;
   int64_t panels_;

@@ -95,6 +95,8 @@ HeadFormat head_format(const StateSpec& state, Precision precision);
 
 // linear.cpp
 void run(const op::Linear& linear, const Step& step);
+// tile_product.cpp
+void run_on_tiles(const op::Linear& linear, const Step& step);
 // attention.cpp
 void run(const op::Attention& attention, const Step& step);
 void run(const op::Remember& remember, const Step& step);
@@ -127,6 +129,8 @@ void run(const op::SelectOutputs& select, const Step& step);
 void run(const op::DepthwiseConv& conv, const Step& step);
 void run(const op::BlockAttention& attention, const Step& step);
 void run(const op::Gather& gather, const Step& step);
+/// Does nothing, and says so, unless it is plain attention that may round and the processor has matrix units.
+bool try_on_tiles(const op::Attention& attention, const Step& step);
 // time_statistics.cpp
 void run(const op::NormOverTime& norm, const Step& step);
 void run(const op::ResponseNorm& norm, const Step& step);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "backends/cpu/step.h"
 
 namespace inferrel::cpu {
@@ -32,6 +34,13 @@ void for_each_tap(const Window& window, const Step& step, int64_t row, const aut
            line == kNone || column == kNone ? kNone : begin + line * window.across + column);
     }
   }
+}
+
+/// Lays those rows of `x`, which is some columns of the first input, end to end.
+inline void copy_window(const Window& window, const Step& step, const Rows& x, int64_t row, float* out) {
+  for_each_tap(window, step, row, [&](int64_t /*tap*/, int64_t source) {
+    out = source == kNone ? std::fill_n(out, x.width, 0.0F) : std::copy_n(x.row(source), x.width, out);
+  });
 }
 
 }  // namespace inferrel::cpu
