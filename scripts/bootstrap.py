@@ -1,18 +1,21 @@
 #!/usr/bin/env python3
-"""Install the conda-forge packages of environments/NAME.txt into .deps/NAME, unless they are there."""
+"""Install into .deps/NAME the conda-forge packages of environments/NAME.txt, or XGrammar, unless they are there."""
 
 import argparse
 import asyncio
 import importlib
+import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import zlib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 DEPS = ROOT / ".deps"
 CHANNEL = "conda-forge"
+XGRAMMAR = "xgrammar==0.2.8 --hash=sha256:8305646fd2b319d6c3003f51a1665e54cbbe9cba1fb636bc41d0b46434ccbb80"
 
 
 def install_with_rattler(specs: list[str], prefix: Path) -> None:
@@ -31,11 +34,42 @@ def install_with_rattler(specs: list[str], prefix: Path) -> None:
     asyncio.run(install())
 
 
+def stamp_of(prefix: Path, recipe: str) -> Path:
+    """The file whose presence says that this recipe was installed to its end."""
+    return prefix / f"installed-{zlib.crc32(recipe.encode()):08x}.txt"
+
+
+def ensure_xgrammar() -> None:
+    """No package has XGrammar's C++ library, so it is built from the source archive on PyPI."""
+    project = ROOT / "cmake" / "xgrammar"
+    prefix = DEPS / "xgrammar"
+    stamp = stamp_of(prefix, XGRAMMAR + (project / "CMakeLists.txt").read_text(encoding="utf-8"))
+    if stamp.exists():
+        return
+    print(f"Building XGrammar into {prefix}, which takes a few minutes", file=sys.stderr)
+    shutil.rmtree(prefix, ignore_errors=True)
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+
+        def run(*command: object) -> None:
+            subprocess.run([str(word) for word in command], check=True, cwd=work, stdout=subprocess.DEVNULL)
+
+        (work / "wanted.txt").write_text(XGRAMMAR, encoding="utf-8")
+        run(sys.executable, "-m", "pip", "download", "--no-deps", "--no-binary", "xgrammar", "-r", "wanted.txt")
+        (archive,) = work.glob("*.tar.gz")
+        run("cmake", "-E", "tar", "xf", archive)
+        source = work / archive.name.removesuffix(".tar.gz")
+        run("cmake", "-S", project, "-B", "build", f"-DSOURCE={source}", f"-DCMAKE_INSTALL_PREFIX={prefix}")
+        jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or len(os.sched_getaffinity(0))
+        run("cmake", "--build", "build", "--target", "install", "--parallel", jobs)
+    stamp.write_text(XGRAMMAR, encoding="utf-8")
+
+
 def ensure(name: str) -> None:
     lines = (ROOT / "environments" / f"{name}.txt").read_text(encoding="utf-8").splitlines()
     specs = [line for line in lines if line and not line.startswith("#")]
     prefix = DEPS / name
-    stamp = prefix / f"installed-{zlib.crc32(' '.join(specs).encode()):08x}.txt"
+    stamp = stamp_of(prefix, " ".join(specs))
     if stamp.exists():
         return
     print(f"Installing {name} from {CHANNEL} into {prefix}", file=sys.stderr)
@@ -50,9 +84,13 @@ def ensure(name: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="+", choices=sorted(path.stem for path in (ROOT / "environments").glob("*.txt")))
+    environments = sorted(path.stem for path in (ROOT / "environments").glob("*.txt"))
+    parser.add_argument("names", nargs="+", choices=[*environments, "xgrammar"])
     for name in parser.parse_args().names:
-        ensure(name)
+        if name == "xgrammar":
+            ensure_xgrammar()
+        else:
+            ensure(name)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <charconv>
+#include <iostream>
 #include <random>
 
 #include "base/text_file.h"
@@ -37,11 +38,23 @@ std::optional<ChatTemplate> choose_template(const Model& model, const RunArgumen
   return own;
 }
 
+AnswerForm read_form(const FormArguments& given) {
+  using enum AnswerForm::Kind;
+  if (given.grammar) return {gbnf, *given.grammar};
+  if (!given.grammar_file.empty()) return {gbnf, read_text_file(given.grammar_file)};
+  if (given.schema) return {json_schema, *given.schema};
+  if (!given.schema_file.empty()) return {json_schema, read_text_file(given.schema_file)};
+  return given.regex ? AnswerForm{regex, *given.regex} : AnswerForm{};
+}
+
 /// Answers one prompt after another. With a chat template, each answer sees the turns before it.
-class Conversation {
+class Chat {
  public:
-  Conversation(Context& context, const RunArguments& arguments)
-      : context_(context), arguments_(arguments), template_(choose_template(context.model(), arguments)) {
+  Chat(Context& context, const RunArguments& arguments, AnswerForm form)
+      : context_(context),
+        arguments_(arguments),
+        form_(std::move(form)),
+        builder_(context.model(), choose_template(context.model(), arguments)) {
     clear();
   }
 
@@ -53,18 +66,25 @@ class Conversation {
   void answer(const std::string& prompt) {
     std::vector<Message> messages = messages_;
     messages.push_back({"user", prompt});
-    std::string reply;
-    TextOptions options{arguments_.stop, [&](std::string_view text) {
-                          print(text);
-                          reply += text;
-                        }};
-    const Model& model = context_.model();
-    Request request = template_ ? chat_request(model, *template_, messages, std::move(options))
-                                : completion_request(model, prompt, std::move(options));
-    apply_sampling(arguments_.sampling, model, request);
+    Message reply{"assistant", ""};
+    TextOptions options{.stop = arguments_.stop, .form = form_};
+    // Reasoning goes to standard error, so that a pipe gets the answer alone.
+    options.on_event = [&](const TextEvent& event) {
+      if (event.kind == TextEvent::Kind::reasoning) {
+        std::cerr << event.text;
+        reply.reasoning += event.text;
+      } else if (event.kind == TextEvent::Kind::content) {
+        if (reply.content.empty() && !reply.reasoning.empty()) std::cerr << "\n\n";
+        print(event.text);
+        reply.content += event.text;
+      }
+    };
+    Request request = builder_.chat_template() ? builder_.chat({messages}, std::move(options))
+                                               : builder_.completion(prompt, std::move(options));
+    apply_sampling(arguments_.sampling, context_.model(), request);
     if (arguments_.max_tokens >= 0) request.max_tokens = arguments_.max_tokens;
     generate(std::move(request));
-    messages.push_back({"assistant", std::move(reply)});
+    messages.push_back(std::move(reply));
     messages_ = std::move(messages);
   }
 
@@ -98,7 +118,8 @@ class Conversation {
 
   Context& context_;
   const RunArguments& arguments_;
-  std::optional<ChatTemplate> template_;
+  AnswerForm form_;
+  RequestBuilder builder_;
   std::vector<Message> messages_;
 };
 
@@ -111,7 +132,7 @@ std::optional<std::string> read_prompt(const TextArguments& arguments) {
   return material.empty() || arguments.text->empty() ? material + *arguments.text : material + "\n\n" + *arguments.text;
 }
 
-void chat(Conversation& conversation) {
+void chat(Chat& conversation) {
   note("Ctrl-C stops an answer, /clear starts afresh, and Ctrl-D or /exit leaves. End a line with \\ to go on.");
   LineEditor editor;
   while (const std::optional<std::string> line = editor.read()) {
@@ -152,8 +173,9 @@ void apply_sampling(const SamplingArguments& given, const Model& model, Request&
 
 void run(const CommonArguments& common, const RunArguments& arguments) {
   const std::optional<std::string> prompt = read_prompt(arguments.prompt);
+  AnswerForm form = read_form(arguments.form);
   const std::unique_ptr<Context> context = open_context(common, arguments.context);
-  Conversation conversation(*context, arguments);
+  Chat conversation(*context, arguments, std::move(form));
   prompt ? conversation.answer(*prompt) : chat(conversation);
 }
 

@@ -19,6 +19,11 @@ struct SamplingArguments {
 /// Changes the options that were given. The request must have its end tokens.
 void apply_sampling(const SamplingArguments& given, const Model& model, Request& request);
 
+struct FormArguments {
+  std::optional<std::string> grammar, schema, regex;
+  std::string grammar_file, schema_file;
+};
+
 struct RunArguments {
   TextArguments prompt;
   std::optional<std::string> system;
@@ -27,6 +32,7 @@ struct RunArguments {
   int64_t max_tokens = -1;
   std::vector<std::string> stop;
   bool verbose = false;
+  FormArguments form;
   SamplingArguments sampling;
   ContextArguments context;
 };

@@ -2,102 +2,134 @@
 
 #include <utility>
 
-#include "text/text_stream.h"
+#include "text/chat/prompter.h"
+#include "text/chat/reply_grammar.h"
+#include "text/chat/reply_stream.h"
+#include "text/grammar/token_matcher.h"
 
 namespace inferrel {
 namespace {
 
-/// Turns a sequence's tokens into events.
-struct TextSink {
-  const Tokenizer& tokenizer;
-  TextStream stream;
-  TextOptions options;
-  bool at_start;
+using Texts = std::shared_ptr<const grammar::TokenTexts>;
 
-  void show(const std::string& text) const {
-    if (text.empty()) return;
-    if (options.on_text) options.on_text(text);
-    if (options.on_event) options.on_event({TextEvent::Kind::content, text});
-  }
+class GrammarConstraint final : public Constraint {
+ public:
+  GrammarConstraint(grammar::Matcher matcher, Texts texts, std::vector<Token> end_tokens)
+      : texts_(std::move(texts)), matcher_(std::move(matcher), *texts_, std::move(end_tokens)) {}
+
+  bool allows(Token token, std::span<float> logits) override { return matcher_.allows(token, logits); }
+  void accept(Token token) override { matcher_.accept(token); }
+
+ private:
+  Texts texts_;
+  grammar::TokenMatcher matcher_;
 };
-
-Request text_request(const Model& model, std::vector<Token> tokens, bool starts_a_text, TextOptions options) {
-  if (options.form.kind != AnswerForm::Kind::free) fail("constraints are not supported");
-  Request request{.prompt = std::move(tokens), .sampling = model.default_sampling(), .end_tokens = model.end_tokens()};
-  if (model.has_encoder()) request.source = std::exchange(request.prompt, {model.decoder_start()});
-  const auto sink = std::make_shared<TextSink>(
-      TextSink{model.tokenizer(), TextStream(options.stop), std::move(options), starts_a_text || model.has_encoder()});
-  request.on_token = [sink](Token token) {
-    sink->show(sink->stream.push(sink->tokenizer.piece(token, std::exchange(sink->at_start, false))));
-    return !sink->stream.stopped();
-  };
-  request.on_finish = [sink] {
-    sink->show(sink->stream.finish());
-    if (sink->stream.stopped() && sink->options.on_event) {
-      sink->options.on_event({TextEvent::Kind::stop_string, sink->stream.stop_string()});
-    }
-  };
-  return request;
-}
 
 }  // namespace
 
 struct RequestBuilder::Impl {
+  Impl(const Model& own_model, std::optional<ChatTemplate> own_template)
+      : model(own_model), chat_template(std::move(own_template)) {
+    if (!chat_template) return;
+    prompter.emplace(*chat_template);
+    chat_texts = std::make_shared<grammar::TokenTexts>(model.tokenizer(), prompter->markup());
+    turn_finder = chat::TurnFinder(prompter->habits(), model.tokenizer());
+  }
+
+  chat::Prompter::Turn prepare(const Conversation& conversation, AnswerForm form = {}) const {
+    if (!prompter) fail("this model has no chat template; ask for a completion, or give a template");
+    return prompter->prepare(conversation, std::move(form));
+  }
+
+  /// The template writes every special token that the model expects.
+  std::vector<Token> encode(const MarkedText& prompt) const {
+    return model.tokenizer().encode(prompt, {.add_special = false});
+  }
+
+  /// `start` has the prompt, and any further end tokens.
+  Request request(Request start, const chat::ReplyShape& shape, bool starts_a_text, TextOptions options) const {
+    Request request = std::move(start);
+    request.sampling = model.default_sampling();
+    std::ranges::copy(model.end_tokens(), std::back_inserter(request.end_tokens));
+    if (model.has_encoder()) request.source = std::exchange(request.prompt, {model.decoder_start()});
+    const Texts& texts = shape.format ? chat_texts : plain_texts;
+    if (std::optional<grammar::Matcher> matcher = chat::reply_matcher(shape, compiler)) {
+      request.constraint = std::make_shared<GrammarConstraint>(std::move(*matcher), texts, request.end_tokens);
+    }
+
+    const auto stream = std::make_shared<chat::ReplyStream>(
+        shape, std::move(options.stop),
+        [on_text = std::move(options.on_text), on_event = std::move(options.on_event)](const TextEvent& event) {
+          if (on_text && event.kind == TextEvent::Kind::content) on_text(event.text);
+          if (on_event) on_event(event);
+        });
+    // A tokenizer's own leading space is dropped, but never from an answer whose every byte a grammar has approved.
+    const bool at_start = (starts_a_text || model.has_encoder()) && shape.form.kind == AnswerForm::Kind::free;
+    request.on_token = [stream, texts, first = at_start](Token token) mutable {
+      return stream->push(texts->text(token, std::exchange(first, false)));
+    };
+    request.on_finish = [stream] { stream->finish(); };
+    return request;
+  }
+
+  Request completion(Request start, bool starts_a_text, TextOptions options) const {
+    const chat::ReplyShape shape{.form = std::move(options.form)};
+    return request(std::move(start), shape, starts_a_text, std::move(options));
+  }
+
   const Model& model;
   std::optional<ChatTemplate> chat_template;
+  std::optional<chat::Prompter> prompter;
+  chat::TurnFinder turn_finder;
+  Texts plain_texts = std::make_shared<grammar::TokenTexts>(model.tokenizer(), "");
+  Texts chat_texts;
+  grammar::Compiler compiler;
   std::optional<InfillTokens> infill = InfillTokens::of(model.definition().checkpoint.metadata, model.tokenizer());
 };
 
 RequestBuilder::RequestBuilder(const Model& model, std::optional<ChatTemplate> chat_template)
-    : impl_(new Impl{model, std::move(chat_template)}) {}
+    : impl_(std::make_unique<Impl>(model, std::move(chat_template))) {}
 
 RequestBuilder::~RequestBuilder() = default;
 
 Request RequestBuilder::chat(const Conversation& conversation, TextOptions options) const {
-  return text_request(impl_->model, prompt_tokens(conversation), true, std::move(options));
+  const auto [prompt, reply] = impl_->prepare(conversation, std::move(options.form));
+  Request start{.prompt = impl_->encode(prompt)};
+  if (!impl_->model.has_encoder()) start.checkpoints = impl_->turn_finder.find(start.prompt);
+  const bool continues = !prompt.literal.empty() && prompt.literal.back().end == prompt.text.size() &&
+                         conversation.messages.back().role == "assistant";
+  return impl_->request(std::move(start), reply, !continues, std::move(options));
 }
 
 Request RequestBuilder::completion(std::string_view text, TextOptions options) const {
-  return text_request(impl_->model, impl_->model.tokenizer().encode(text), text.empty(), std::move(options));
+  return impl_->completion({.prompt = impl_->model.tokenizer().encode(text)}, text.empty(), std::move(options));
 }
 
 Request RequestBuilder::completion(std::vector<Token> tokens, TextOptions options) const {
-  return text_request(impl_->model, std::move(tokens), false, std::move(options));
+  return impl_->completion({.prompt = std::move(tokens)}, false, std::move(options));
 }
 
 Request RequestBuilder::infill(const Infill& infill, TextOptions options) const {
-  if (!impl_->infill) fail("this model has no fill-in-the-middle tokens; use a code model that has them");
-  Request request = completion(impl_->infill->prompt(infill, impl_->model.tokenizer()), std::move(options));
-  for (const Token token : impl_->infill->end_tokens()) request.end_tokens.push_back(token);
-  return request;
+  const std::optional<InfillTokens>& tokens = impl_->infill;
+  if (!tokens) fail("this model has no fill-in-the-middle tokens; use a code model that has them");
+  Request start{.prompt = tokens->prompt(infill, impl_->model.tokenizer()), .end_tokens = tokens->end_tokens()};
+  return impl_->completion(std::move(start), false, std::move(options));
 }
 
 MarkedText RequestBuilder::prompt(const Conversation& conversation) const {
-  if (!impl_->chat_template) fail("this model has no chat template; ask for a completion, or give a template");
-  if (!conversation.tools.empty()) fail("tools are not supported");
-  return impl_->chat_template->render(conversation.messages);
+  return impl_->prepare(conversation).prompt;
 }
 
 std::vector<Token> RequestBuilder::prompt_tokens(const Conversation& conversation) const {
-  // The template writes every special token that the model expects.
-  return impl_->model.tokenizer().encode(prompt(conversation), {.add_special = false});
+  return impl_->encode(prompt(conversation));
 }
 
 const std::optional<ChatTemplate>& RequestBuilder::chat_template() const { return impl_->chat_template; }
 
-bool RequestBuilder::knows_tools() const { return false; }
+bool RequestBuilder::knows_tools() const { return impl_->prompter && impl_->prompter->habits().own_format; }
 
-bool RequestBuilder::can_think() const { return false; }
+bool RequestBuilder::can_think() const { return impl_->prompter && impl_->prompter->habits().can_think; }
 
 bool RequestBuilder::can_infill() const { return impl_->infill.has_value(); }
-
-Request completion_request(const Model& model, std::string_view text, TextOptions options) {
-  return RequestBuilder(model, std::nullopt).completion(text, std::move(options));
-}
-
-Request chat_request(const Model& model, const ChatTemplate& chat, std::span<const Message> messages,
-                     TextOptions options) {
-  return RequestBuilder(model, chat).chat({{messages.begin(), messages.end()}}, std::move(options));
-}
 
 }  // namespace inferrel

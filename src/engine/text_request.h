@@ -52,10 +52,4 @@ class RequestBuilder {
   std::unique_ptr<const Impl> impl_;
 };
 
-// For a single request, with no builder to keep.
-
-Request completion_request(const Model& model, std::string_view text, TextOptions options);
-Request chat_request(const Model& model, const ChatTemplate& chat, std::span<const Message> messages,
-                     TextOptions options);
-
 }  // namespace inferrel

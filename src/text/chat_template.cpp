@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -34,7 +35,8 @@ constexpr std::array<std::string_view, 10> kAssistantMarkup = {
     "</seed:think>", "<tool_call>", "</tool_call>", "<seed:tool_call>", "</seed:tool_call>",
 };
 
-using Marker = String (*)(std::string_view);
+using Marker = std::function<String(std::string_view)>;
+using Tags = std::vector<std::string_view>;
 
 String mark_literal(std::string_view text) { return String(text, Origin::message); }
 
@@ -43,16 +45,16 @@ String mark_role(std::string_view role) {
   return String(role, standard ? Origin::template_text : Origin::message);
 }
 
-String mark_assistant_text(std::string_view text) {
+String mark_assistant_text(std::string_view text, const Tags& tags) {
   String marked;
   size_t copied = 0;
   for (size_t at = 0; (at = text.find_first_of("<[", at)) != std::string_view::npos; ++at) {
-    const auto tag =
-        std::ranges::find_if(kAssistantMarkup, [&](auto known) { return text.substr(at).starts_with(known); });
-    if (tag == kAssistantMarkup.end()) continue;
+    const auto tag = std::ranges::find_if(tags, [&](auto known) { return text.substr(at).starts_with(known); });
+    if (tag == tags.end()) continue;
     marked.append(text.substr(copied, at - copied), Origin::message);
     marked.append(*tag, Origin::template_text);
     copied = at + tag->size();
+    at = copied - 1;
   }
   marked.append(text.substr(copied), Origin::message);
   return marked;
@@ -60,7 +62,7 @@ String mark_assistant_text(std::string_view text) {
 
 // The caller's data as the template's values.
 
-Value to_value(const Json& json, Marker mark, int depth = 1) {
+Value to_value(const Json& json, const Marker& mark, int depth = 1) {
   if (json.is_string()) return mark(json.get_ref<const std::string&>());
   if (json.is_boolean()) return json.get<bool>();
   if (json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX) return json.get<double>();
@@ -81,10 +83,13 @@ Value to_value(const Json& json, Marker mark, int depth = 1) {
   return dict;
 }
 
-Value message_value(const Json& message) {
+Value message_value(const Json& message, const Tags& tags) {
   if (!message.is_object()) return to_value(message, mark_literal);
   const auto role = message.find("role");
-  const Marker mark_content = role != message.end() && *role == "assistant" ? mark_assistant_text : mark_literal;
+  const bool from_assistant = role != message.end() && *role == "assistant";
+  const Marker mark_content = [&](std::string_view text) {
+    return from_assistant ? mark_assistant_text(text, tags) : mark_literal(text);
+  };
   jinja::Dict dict;
   for (auto member = message.begin(); member != message.end(); ++member) {
     const std::string& key = member.key();
@@ -94,11 +99,11 @@ Value message_value(const Json& message) {
   return dict;
 }
 
-Value variable_value(const std::string& name, const Json& json) {
+Value variable_value(const std::string& name, const Json& json, const Tags& tags) {
   try {
     if (name != "messages" || !json.is_array()) return to_value(json, mark_literal);
     jinja::Values messages;
-    for (const Json& message : json) messages.push_back(message_value(message));
+    for (const Json& message : json) messages.push_back(message_value(message, tags));
     return jinja::List(std::move(messages));
   } catch (const Error& error) {
     fail("a chat template cannot take '{}': {}; send less", name, error.what());
@@ -143,8 +148,10 @@ MarkedText ChatTemplate::render(std::span<const Message> messages) const {
   return render_variables(variables);
 }
 
-MarkedText ChatTemplate::render_variables(const Json& variables) const {
+MarkedText ChatTemplate::render_variables(const Json& variables, std::span<const std::string> markup) const {
   if (!variables.is_object()) fail("the variables of a chat template are {}; pass an object", variables.type_name());
+  Tags tags(kAssistantMarkup.begin(), kAssistantMarkup.end());
+  std::ranges::copy_if(markup, std::back_inserter(tags), [](const std::string& text) { return text.size() > 1; });
   jinja::Dict values;
   // transformers always passes these three, and templates tell none from undefined.
   values.set(String("tools"), jinja::None{});
@@ -152,7 +159,7 @@ MarkedText ChatTemplate::render_variables(const Json& variables) const {
   values.set(String("add_generation_prompt"), false);
   for (const auto& [name, spelling] : impl_->tokens) values.set(String(name), String(spelling));
   for (auto member = variables.begin(); member != variables.end(); ++member) {
-    values.set(String(member.key()), variable_value(member.key(), *member));
+    values.set(String(member.key()), variable_value(member.key(), *member, tags));
   }
 
   const std::optional<std::string>& for_tools = impl_->source_for_tools;

@@ -29,8 +29,9 @@ class ChatTemplate {
   MarkedText render(std::span<const Message> messages) const;
 
   /// Renders with a JSON object of variables: `messages`, and any of `tools`, `documents`, `add_generation_prompt`
-  /// (false unless given), `enable_thinking` and whatever else the template reads.
-  MarkedText render_variables(const nlohmann::ordered_json& variables) const;
+  /// (false unless given), `enable_thinking` and whatever else the template reads. In an assistant's content, the tags
+  /// among `markup` count as the model's own, as <think> does.
+  MarkedText render_variables(const nlohmann::ordered_json& variables, std::span<const std::string> markup = {}) const;
 
   /// The Jinja source that is used for a conversation without tools.
   const std::string& source() const;

@@ -28,6 +28,20 @@ inline void add_sampling(CLI::App& command, SamplingArguments& sampling) {
   command.add_flag("--ignore-eos", sampling.ignore_eos, "Never end the text")->group(group);
 }
 
+inline void add_form(CLI::App& command, FormArguments& form) {
+  const std::array options = {
+      command.add_option("-j,--json-schema", form.schema, "A JSON Schema that the answer must fit"),
+      command.add_option("--json-schema-file", form.schema_file, "The same, from a file"),
+      command.add_option("--grammar", form.grammar, "A GBNF grammar that the answer must fit"),
+      command.add_option("--grammar-file", form.grammar_file, "The same, from a file"),
+      command.add_option("--regex", form.regex, "A regular expression that the whole answer must match"),
+  };
+  for (size_t index = 0; index < options.size(); ++index) {
+    options[index]->group("The form of the answer (one at most)");
+    for (size_t other = 0; other < index; ++other) options[index]->excludes(options[other]);
+  }
+}
+
 inline void add_run(CLI::App& app, CommonArguments& common, RunArguments& arguments) {
   CLI::App& command = add_model_command(app, "run", "Answer a prompt or a pipe, or chat", common);
   add_text(command, arguments.prompt, "The prompt");
@@ -42,6 +56,7 @@ inline void add_run(CLI::App& app, CommonArguments& common, RunArguments& argume
   command.add_flag("-v,--verbose", arguments.verbose, "Report the device, token counts and speed on standard error");
   add_context(command, arguments.context);
   add_reuse(command, arguments.context);
+  add_form(command, arguments.form);
   add_sampling(command, arguments.sampling);
   command.callback([&] { run(common, arguments); });
 }

@@ -24,7 +24,11 @@ bool is_html_tag(std::string_view tag) {
 }  // namespace
 
 bool has_word(std::string_view list, std::string_view word) {
-  return !word.empty() && str(" {} ", list).find(str(" {} ", word)) != std::string::npos;
+  for (size_t begin = 0, end = 0; begin < list.size(); begin = end + 1) {
+    end = std::min(list.find(' ', begin), list.size());
+    if (!word.empty() && list.substr(begin, end - begin) == word) return true;
+  }
+  return false;
 }
 
 bool is_tag(std::string_view text) {
