@@ -32,6 +32,7 @@ inferrel_room(convert PUBLIC room_text room_layers "$<LINK_LIBRARY:WHOLE_ARCHIVE
 inferrel_room(index PUBLIC room_engine PRIVATE c::sqlite3 hwy::hwy)
 inferrel_room(server PUBLIC room_engine PRIVATE httplib::httplib)
 include(cmake/Grammar.cmake OPTIONAL)
+include(cmake/Server.cmake)
 include(cmake/ChatPage.cmake OPTIONAL)
 
 # One shared library of all rooms, so that the program and its plugins share one registry.

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "cli/evaluate.h"
 #include "cli/options/run.h"
+#include "cli/options/serve.h"
 #include "cli/options/vectors.h"
 
 namespace inferrel::cli {
@@ -112,10 +113,18 @@ std::string escaped(const std::string& argument) {
 
 /// llama.cpp has long flags with one dash, which CLI11 would read as runs of short ones.
 std::string respelled(const std::string& argument) {
-  static const std::map<std::string, std::string> kFlags{
-      {"-hf", "--model"},         {"-sys", "--system"},         {"-no-cnv", "--raw"},     {"-ngl", "--gpu-layers"},
-      {"-dev", "--device"},       {"-cmoe", "--cpu-moe"},       {"-md", "--model-draft"}, {"-ctk", "--cache-type-k"},
-      {"-ctv", "--cache-type-v"}, {"-jf", "--json-schema-file"}};
+  static const std::map<std::string, std::string> kFlags{{"-hf", "--model"},         {"-sys", "--system"},
+                                                         {"-no-cnv", "--raw"},       {"-ngl", "--gpu-layers"},
+                                                         {"-dev", "--device"},       {"-cmoe", "--cpu-moe"},
+                                                         {"-md", "--model-draft"},   {"-ctk", "--cache-type-k"},
+                                                         {"-ctv", "--cache-type-v"}, {"-jf", "--json-schema-file"},
+                                                         {"-np", "--parallel"},      {"-hfr", "--hf-repo"},
+                                                         {"-hff", "--hf-file"},      {"-to", "--timeout"},
+                                                         {"-cram", "--cache-ram"},   {"-rea", "--reasoning"},
+                                                         {"-ub", "--ubatch-size"},   {"-tb", "--threads-batch"},
+                                                         {"-fa", "--flash-attn"},    {"-cb", "--cont-batching"},
+                                                         {"-kvu", "--kv-unified"},   {"-fit", "--fit"},
+                                                         {"-lm", "--load-mode"},     {"-ctxcp", "--ctx-checkpoints"}};
   return kFlags.contains(argument) ? kFlags.at(argument) : argument;
 }
 
@@ -126,6 +135,8 @@ int parse_and_run(int argc, char** argv) {
 
   CommonArguments common;
   RunArguments run;
+  ServeArguments serve;
+  serve.version = INFERREL_VERSION;
   VectorCommands vectors;
   SynthesizeArguments synthesize;
   LogitsArguments logits;
@@ -136,6 +147,7 @@ int parse_and_run(int argc, char** argv) {
   bool json = false;
   add_common(app, common);
   add_run(app, common, run);
+  add_serve(app, common, serve);
   vectors.add(app, common);
   add_synthesize(app, common, synthesize);
   add_logits(app, common, logits);

@@ -31,6 +31,13 @@ std::optional<hub::ModelName> parse_hub_name(std::string_view name) {
   return hub::ModelName{std::string(repository), std::string(colon == name.npos ? "" : name.substr(colon + 1))};
 }
 
+std::optional<hub::ModelName> parse_hub_address(std::string_view name) {
+  for (const std::string_view site : {"hf.co/", "huggingface.co/", "https://hf.co/", "https://huggingface.co/"}) {
+    if (name.starts_with(site)) return parse_hub_name(name.substr(site.size()));
+  }
+  return std::nullopt;
+}
+
 /// `models/x.gguf` has the form of a hub name, but is far more likely a mistyped path.
 bool looks_like_path(const fs::path& name) {
   constexpr std::array kEndings = {".gguf", ".safetensors", ".json", ".bin"};
@@ -43,10 +50,7 @@ fs::path locate_model(std::string_view name, const HubOptions& options) try {
   if (fs::exists(name)) return name;
   if (const auto stored = find_ollama_model(name)) return *stored;
 
-  for (const std::string_view site : {"hf.co/", "huggingface.co/", "https://hf.co/", "https://huggingface.co/"}) {
-    if (!name.starts_with(site)) continue;
-    if (const auto model = parse_hub_name(name.substr(site.size()))) return hub::pull(*model, options);
-  }
+  if (const auto model = parse_hub_address(name)) return hub::pull(*model, options);
   const auto model = parse_hub_name(name);
   if (!model) {
     fail("{}: no such file or folder, nor a model that Ollama has stored; give a path, or a hub name as owner/name",
@@ -74,6 +78,12 @@ fs::path locate_companion(const fs::path& folder, std::string_view repository, s
     fail("the model also needs {}{}{}, which may be put in {}: {}", file, file.empty() ? "" : " of ", repository,
          (folder / name).string(), error.what());
   }
+}
+
+fs::path locate_hub_model(std::string_view name, const HubOptions& options) {
+  if (const auto model = parse_hub_address(name)) return hub::pull(*model, options);
+  if (const auto model = parse_hub_name(name)) return hub::pull(*model, options);
+  fail("{} is not the name of a model on the Hugging Face hub; write hf.co/owner/name[:quant]", printable(name));
 }
 
 }  // namespace inferrel

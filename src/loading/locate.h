@@ -23,4 +23,7 @@ std::filesystem::path locate_model(std::string_view name, const HubOptions& opti
 std::filesystem::path locate_companion(const std::filesystem::path& folder, std::string_view repository,
                                        std::string_view file, const HubOptions& options);
 
+/// The local path of a model whose name must be the hub's, with or without "hf.co/", and is never taken for a path.
+std::filesystem::path locate_hub_model(std::string_view name, const HubOptions& options = {});
+
 }  // namespace inferrel

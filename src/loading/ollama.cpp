@@ -59,4 +59,24 @@ std::optional<fs::path> find_ollama_model(std::string_view name) {
   return std::nullopt;
 }
 
+std::map<std::string, fs::path> list_ollama_models(const fs::path& store) {
+  std::map<std::string, fs::path> models;
+  const fs::path manifests = store / "manifests";
+  std::error_code absent;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(manifests, absent)) {
+    if (!entry.is_regular_file()) continue;
+    std::string name = entry.path().parent_path().lexically_relative(manifests).string();
+    for (const std::string_view usual : {"registry.ollama.ai/", "library/"}) {
+      if (name.starts_with(usual)) name.erase(0, usual.size());
+    }
+    if (const std::string tag = entry.path().filename().string(); tag != "latest") name += ":" + tag;
+    try {
+      models.emplace(name, model_blob(store, entry.path(), name));
+    } catch (const Error&) {
+      continue;  // such as one that runs in Ollama's cloud
+    }
+  }
+  return models;
+}
+
 }  // namespace inferrel

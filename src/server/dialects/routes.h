@@ -1,0 +1,20 @@
+#pragma once
+
+#include <span>
+
+#include "server/call.h"
+
+// Each dialect's file lists the routes that it serves.
+
+namespace inferrel::server {
+
+std::span<const Route> openai_routes();
+std::span<const Route> responses_routes();
+std::span<const Route> anthropic_routes();
+std::span<const Route> ollama_routes();
+std::span<const Route> llama_cpp_routes();
+std::span<const Route> vector_routes();
+std::span<const Route> catalog_routes();
+std::span<const Route> status_routes();
+
+}  // namespace inferrel::server
