@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(inferrel VERSION 0.1.0 LANGUAGES CXX)
 
 option(INFERREL_BOOTSTRAP "Install the libraries into .deps; turn off to use your own" ON)
+option(INFERREL_CUDA "Build the CUDA back end if nvcc is found" ON)
 option(INFERREL_TESTS "Build the unit tests" OFF)
 option(INFERREL_WERROR "Treat warnings as errors" OFF)
 
@@ -31,9 +32,9 @@ inferrel_room(engine PUBLIC room_text room_audio room_backends room_memory room_
 inferrel_room(convert PUBLIC room_text room_layers "$<LINK_LIBRARY:WHOLE_ARCHIVE,room_architectures>")
 inferrel_room(index PUBLIC room_engine PRIVATE c::sqlite3 hwy::hwy)
 inferrel_room(server PUBLIC room_engine PRIVATE httplib::httplib)
-include(cmake/Grammar.cmake OPTIONAL)
+include(cmake/Grammar.cmake)
 include(cmake/Server.cmake)
-include(cmake/ChatPage.cmake OPTIONAL)
+include(cmake/ChatPage.cmake)
 
 # One shared library of all rooms, so that the program and its plugins share one registry.
 add_library(inferrel_library SHARED)
@@ -52,6 +53,7 @@ target_link_libraries(inferrel PRIVATE inferrel_library fmt::fmt nlohmann_json::
 set_source_files_properties(src/cli/main.cpp PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS INFERREL_VERSION="${PROJECT_VERSION}")
 
+include(cmake/Cuda.cmake)
 include(cmake/Plugins.cmake)
 
 if(INFERREL_TESTS)

@@ -18,7 +18,8 @@ target_precompile_headers(precompiled PRIVATE ${common_headers})
 # Makes the static library room_NAME of every source file under src/NAME. Further arguments are its link libraries.
 function(inferrel_room name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
-  add_library(room_${name} STATIC ${sources} ${PROJECT_BINARY_DIR}/generated/empty.cpp)
+  list(FILTER sources EXCLUDE REGEX "/src/backends/cuda/")  # a library of its own
+  add_library(room_${name} STATIC ${sources})
   target_include_directories(room_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(room_${name} ${ARGN})
   if(name STREQUAL "architectures")

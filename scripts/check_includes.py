@@ -31,7 +31,7 @@ ALLOWED: dict[str, set[str]] = {
 
 def violations(source: Path) -> list[str]:
     found = []
-    for path in sorted(path for path in source.rglob("*") if path.suffix in {".h", ".cpp"}):
+    for path in sorted(path for path in source.rglob("*") if path.suffix in {".h", ".cpp", ".cuh", ".cu"}):
         folder = path.relative_to(source).parts[0]
         if folder not in ALLOWED:
             found.append(f"{path}: {folder} has no rule; add one to {Path(__file__).name}")

@@ -8,6 +8,9 @@ import pytest
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
+# Tests that are about a GPU ask for it by name.
+os.environ.setdefault("INFERREL_DEVICE", "cpu")
+
 pytest.register_assert_rewrite("support", "architectures", "cli")
 
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstddef>
 
+#include "base/block_scales.h"
 #include "base/codebook_entries.h"
 #include "base/half.h"
 
@@ -25,7 +26,8 @@ constexpr auto parse_entries(const char (&digits)[kSize]) {
 template <int kWidth, const auto& kDigits>
 constexpr auto kEntries = parse_entries<kWidth>(kDigits);
 
-/// The scale times the levels' unit.
+}  // namespace
+
 float scale_of(ScaleFormat format, uint16_t bits, float unit) {
   switch (format) {
     case ScaleFormat::f16: return f16_to_float(bits) * unit;
@@ -40,8 +42,6 @@ float sub_scale_of(SubScaleFormat format, int8_t stored) {
   // E4M3 is F16 with a shorter fraction and a smaller bias. Its NaN counts as 0.
   return stored == 0x7F ? 0 : f16_to_float((stored & 0x7F) << 7) * 0x1p8F;
 }
-
-}  // namespace
 
 std::span<const uint32_t> entries_of(Codebook codebook) {
   using namespace codebook_entries;

@@ -16,6 +16,8 @@ struct CommonArguments {
   std::string quantization;
   std::string precision = "auto";
   std::string device = "auto";
+  std::string gpu_layers = "auto";
+  bool cpu_experts = false;
   bool offline = false;
   std::vector<std::string> adapters;
   std::vector<std::string> scaled_adapters;  ///< Each PATH:SCALE.

@@ -112,6 +112,7 @@ void list_devices(const CommonArguments& common, bool json) {
                        {"threads", int64_t{device->threads()}},
                        {"free_memory", json ? Metadata::Value(memory) : format_bytes(memory)}});
   }
+  if (!gpu_problem().empty()) note(str("No GPU can be used: {}.", gpu_problem()));
   print_table(records, json);
 }
 

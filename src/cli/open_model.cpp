@@ -59,8 +59,18 @@ Definition open_definition(const CommonArguments& common, std::optional<Pooling>
   return define_model(open_checkpoint(locate(common)), options);
 }
 
+std::shared_ptr<Device> chosen_device(const CommonArguments& common, int64_t memory) {
+  // "auto", "all" and negative numbers set no limit.
+  int64_t layers = -1;
+  std::from_chars(common.gpu_layers.data(), common.gpu_layers.data() + common.gpu_layers.size(), layers);
+  const Offload offload{layers < 0 ? std::nullopt : std::optional(layers), common.cpu_experts};
+  std::shared_ptr<Device> device = open_device({common.device, common.threads, memory, offload});
+  if (common.device == "auto" && !gpu_problem().empty()) note(str("Running on the CPU: {}.", gpu_problem()));
+  return device;
+}
+
 std::shared_ptr<const Model> load_model(const CommonArguments& common, Definition definition) {
-  return std::make_shared<Model>(std::move(definition), open_device({common.device, common.threads}),
+  return std::make_shared<Model>(std::move(definition), chosen_device(common),
                                  common.precision == "f32" ? Precision::f32 : Precision::automatic);
 }
 

@@ -13,6 +13,9 @@ DefinitionOptions definition_options(const CommonArguments& common);
 /// Everything that can be checked before the weights are read.
 Definition open_definition(const CommonArguments& common, std::optional<Pooling> pooling = {}, int64_t context = 0);
 
+/// `memory` is its budget; 0 is all that is free.
+std::shared_ptr<Device> chosen_device(const CommonArguments& common, int64_t memory = 0);
+
 std::shared_ptr<const Model> load_model(const CommonArguments& common, Definition definition);
 
 }  // namespace inferrel::cli

@@ -84,7 +84,7 @@ server::ModelOpener model_opener(const CommonArguments& common, const ServeArgum
     probe.sampling.validate(model.network().vocabulary);
     return context_options(common, arguments.context, model);
   };
-  opener.device = open_device({common.device, common.threads, arguments.memory * kMiB});
+  opener.device = chosen_device(common, arguments.memory * kMiB);
   opener.quantizes = options.quantization.has_value();
   opener.precision = common.precision == "f32" ? Precision::f32 : Precision::automatic;
   opener.queue_limit = arguments.queue;

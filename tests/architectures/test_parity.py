@@ -9,7 +9,7 @@ import pytest
 from architectures.harness import assert_close
 from architectures.tasks import BY_CAPABILITY, EXACT, Logits
 from support.checkpoints import PROBES
-from support.program import inferrel, report
+from support.program import GPU, inferrel, needs_gpu, report
 
 CAPABILITIES = {entry["name"]: entry["capabilities"] for entry in report("architectures")}
 CASES = {path.stem for path in (Path(__file__).parent / "cases").glob("*.py")}
@@ -25,15 +25,19 @@ def check_same_bits(task, path, result, *flags):
         np.testing.assert_array_equal(again, result, "the batch or the thread count changed the bits")
 
 
-def check_default_precision(task, path, exact):
-    result = task.inferrel(path, "-t", 1)
-    check_same_bits(task, path, result)
+def assert_mostly_close(result, exact):
     # The median, since a rounded cache may send a token to another expert.
     assert np.median(np.abs(result - exact)) < 5e-3 * exact.std()
 
 
-def check_among_other_sequences(path):
-    result = subprocess.run([PROBES / "batch_probe", path], capture_output=True, text=True, timeout=60)
+def check_default_precision(task, path, exact):
+    result = task.inferrel(path, "-t", 1)
+    check_same_bits(task, path, result)
+    assert_mostly_close(result, exact)
+
+
+def check_among_other_sequences(path, device="cpu"):
+    result = subprocess.run([PROBES / "batch_probe", path, device], capture_output=True, text=True, timeout=60)
     assert result.returncode == 0, result.stderr
 
 
@@ -47,17 +51,25 @@ def check_conversion(task, variant, folder, exact):
         assert_near_llama_cpp(exact, task.llama_cpp(converted), variant.llama_cpp)
 
 
+def task_of(name, variant):
+    return variant.task or next(BY_CAPABILITY[each] for each in CAPABILITIES[name] if each in BY_CAPABILITY)()
+
+
+def assert_matches_oracle(exact, variant, built):
+    if built.gguf:
+        assert_near_llama_cpp(exact, built.expected, variant.llama_cpp)
+    else:
+        assert_close(exact, built.expected)
+
+
 def check_variant(name, variant, scratch):
-    task = variant.task or next(BY_CAPABILITY[each] for each in CAPABILITIES[name] if each in BY_CAPABILITY)()
+    task = task_of(name, variant)
     built = variant.build(name, task, scratch)
     path = built.gguf or built.folder
     assert report("inspect", path)["architecture"] == name
 
     exact = task.inferrel(path, *EXACT, "-t", 1)
-    if built.gguf:
-        assert_near_llama_cpp(exact, built.expected, variant.llama_cpp)
-    else:
-        assert_close(exact, built.expected)
+    assert_matches_oracle(exact, variant, built)
     task.check_more(path, exact)
     check_same_bits(task, path, exact, *EXACT)
     check_default_precision(task, path, exact)
@@ -84,3 +96,19 @@ def test_parity(name, subtests, tmp_path_factory, pytestconfig):
         if label.startswith("check_") and wanted in label:
             with subtests.test(label):
                 check(tmp_path_factory.mktemp(f"{name}-{label}-"))
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", sorted(CASES))
+def test_parity_on_a_gpu(name, subtests, tmp_path_factory):
+    variants = importlib.import_module(f"architectures.cases.{name}").VARIANTS
+    for index, (label, variant) in enumerate(variants.items()):
+        with subtests.test(label):
+            task = task_of(name, variant)
+            built = variant.build(name, task, tmp_path_factory.mktemp(f"{name}-{label}-"))
+            path = built.gguf or built.folder
+            exact = task.inferrel(path, *EXACT, "--device", GPU)
+            assert_matches_oracle(exact, variant, built)
+            assert_mostly_close(task.inferrel(path, "--device", GPU), exact)
+            if index == 0 and isinstance(task, Logits):  # each start on a GPU takes about a second
+                check_among_other_sequences(path, GPU)

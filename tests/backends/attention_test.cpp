@@ -1,3 +1,5 @@
+#include <complex>
+
 #include "backends/check.h"
 
 namespace inferrel {
@@ -159,6 +161,56 @@ TEST(Attention, KeepsToItsChunk) {
   }
 }
 
+TEST(Attention, ReachesFarBack) {
+  check(self_attention(heads(4, 1, 8, 8), {600, 1, 257}));
+  Attention a = heads(1, 1, 8, 8);
+  a.window = 40;
+  check(self_attention(a, {7, 8300}));
+}
+
+TEST(Attention, TakesHeadsThatWereNormalisedAndTurned) {
+  for (const auto& [width, pairs, kind] : {std::tuple(16, 8, RopePairs::halves),
+                                           {20, 4, RopePairs::neighbours},
+                                           {14, 3, RopePairs::halves},
+                                           {160, 72, RopePairs::halves}}) {
+    const Attention a = heads(4, 2, width, width);
+    Random random;
+    const op::Norm norm{width == 20 ? NormKind::layer : NormKind::rms, width, 0.1F, random.floats(width),
+                        random.floats(width == 20 ? width : 0)};
+    const op::RopeAngles angles{random.floats(pairs, 0.05F), 1.1F};
+    const int64_t turned = query_columns(a) + key_columns(a);
+    Case test = self_attention(a, {7, 1, 70});
+    test.graph = [&](Value x) {
+      Attention options = a;
+      options.state = history(x, a);
+      const auto prepared = [&](Value raw) { return rotate(normalize(raw, norm), angles, {width, kind}); };
+      return attend(options, prepared(slice(x, 0, query_columns(a))),
+                    prepared(slice(x, query_columns(a), key_columns(a))), slice(x, turned, value_columns(a)));
+    };
+    test.reference = [&, plain = test.reference](Table x) {
+      for (double position = 0; Row& row : x) {
+        std::ranges::copy(normalized(norm, columns(row, 0, turned)), row.begin());
+        for (int64_t index = 0; index < turned / width * pairs; ++index) {
+          const int64_t pair = index % pairs;
+          double* first = &row[index / pairs * width + (kind == RopePairs::halves ? pair : 2 * pair)];
+          double* second = first + (kind == RopePairs::halves ? pairs : 1);
+          const std::complex result =
+              std::complex(*first, *second) * std::polar<double>(angles.magnitude, position * angles.frequencies[pair]);
+          *first = result.real();
+          *second = result.imag();
+        }
+        ++position;
+      }
+      return plain(x);
+    };
+    test.precision = Precision::f32;
+    check(test);
+    test.precision = Precision::automatic;
+    test.slack = [&](const Table& x) { return Table(x.size(), Row(query_columns(a), 0x1p-10)); };
+    check(test);
+  }
+}
+
 TEST(Attention, LosesAShareToEachHeadsSink) {
   for (const int64_t window : {0, 5}) {
     Attention a = heads(6, 2, 8, 12);
@@ -262,7 +314,9 @@ TEST(Attention, ReadsWhatAnEncoderLeft) {
       runner.run(sources, Entry::encode);
       const std::vector<Table> results = runner.run(queries);
       for (size_t i = 0; i < results.size(); ++i) {
-        EXPECT_TRUE(is_near(results[i], attended(a, queries[i], sources[i]), 1e-5)) << device->name();
+        const Table expected = attended(a, queries[i], sources[i]);
+        EXPECT_TRUE(is_near(results[i], expected, 1e-5, with_rounding_of(*device, precision, expected)))
+            << device->name();
       }
       EXPECT_TRUE(same_bits(runner.run({queries[0]})[0], results[0])) << device->name();
     }

@@ -34,13 +34,15 @@ Table one_at_a_time(Runner& runner, const Tables& inputs) {
 }
 
 /// Single rows, as in generation, alternate with longer chunks.
-Table in_chunks(Runner& runner, Tables left, Random& random) {
+Table in_chunks(Runner& runner, Tables left, Random& random, int64_t most_rows = INT64_MAX) {
   runner.restart();
   Tables results(left.size());
   while (left != Tables(left.size())) {
     Tables chunks;
-    for (Table& rows : left) {
-      const auto end = rows.begin() + std::min(std::ssize(rows), random.between(0, 1) ? 1 : random.between(0, 80));
+    for (int64_t room = most_rows; Table& rows : left) {
+      const auto end =
+          rows.begin() + std::min({std::ssize(rows), random.between(0, 1) ? 1 : random.between(0, 80), room});
+      room -= end - rows.begin();
       chunks.emplace_back(rows.begin(), end);
       rows.erase(rows.begin(), end);
     }
@@ -67,7 +69,45 @@ void check_nan(const Case& test, Runner& runner, Table clean, int64_t column) {
   }
 }
 
+bool multiplies(const Network& network) {
+  return std::ranges::any_of(network.graphs.at(Entry::decode).nodes, [](const Node& node) {
+    return node.as<op::Linear>() || node.as<op::Embed>() || node.as<op::Attention>() || node.as<op::BlockAttention>();
+  });
+}
+
+/// A GPU promises the same bits only in small batches, and has no threads to vary.
+void check_rounding_gpu(const Case& test, Runner& runner, const Tables& inputs, const Table& actual, Random& random,
+                        const auto& is_right) {
+  constexpr int64_t kSmallBatch = 128;
+  runner.restart();
+  EXPECT_TRUE(same_bits(actual, joined(runner.run(inputs)))) << "run again";
+  const bool is_small = std::ssize(joined(inputs)) <= kSmallBatch && std::ssize(actual) <= kSmallBatch;
+  const Table alone = one_at_a_time(runner, inputs);
+  EXPECT_TRUE(is_small ? same_bits(actual, alone) : is_right(alone)) << "alone";
+  if (test.looks_ahead) return;
+  const Table chunked = in_chunks(runner, inputs, random, kSmallBatch);
+  EXPECT_TRUE(is_small ? same_bits(actual, chunked) : is_right(chunked)) << "in chunks";
+  EXPECT_TRUE(same_bits(chunked, in_chunks(runner, inputs, random, kSmallBatch))) << "in other chunks";
+}
+
 }  // namespace
+
+bool is_gpu(const Device& device) { return device.name().starts_with("cuda"); }
+
+Table with_rounding_of(const Device& device, Precision precision, const Table& expected, Table slack) {
+  if (!is_gpu(device) || precision == Precision::f32 || expected.empty()) return slack;
+  // F16 rounds by up to 2^-11, and a term has four such factors: a scale, a minimum, the weight and the activation.
+  // A sum errs by the size of its terms, which the largest result shows, and not by its own.
+  double largest = 0;
+  for (const Row& row : expected) {
+    for (const double value : row) largest = std::max(largest, std::abs(value));
+  }
+  slack.resize(expected.size(), Row(expected[0].size()));
+  for (Row& row : slack) {
+    for (double& allowed : row) allowed += 0x1p-9 * largest;
+  }
+  return slack;
+}
 
 const std::vector<std::shared_ptr<Device>>& all_devices(int threads) {
   static std::map<int, std::vector<std::shared_ptr<Device>>> opened;
@@ -102,18 +142,25 @@ void check(const Case& test) {
                      test.precision == Precision::f32 ? "F32" : "automatic", test.width));
     Runner runner(network, device, test.precision);
     const Table actual = joined(runner.run(inputs));
-    ASSERT_TRUE(is_near(actual, expected, test.tolerance, slack));
+    const Table allowed = multiplies(network) ? with_rounding_of(device, test.precision, expected, slack) : slack;
+    const auto is_right = [&](const Table& result) { return is_near(result, expected, test.tolerance, allowed); };
+    ASSERT_TRUE(is_right(actual));
+    for (const int64_t column : {int64_t{0}, test.width / 2, test.width - 1})
+      check_nan(test, runner, inputs[0], column);
+    if (allowed != slack) {
+      check_rounding_gpu(test, runner, inputs, actual, random, is_right);
+      continue;
+    }
 
     EXPECT_TRUE(same_bits(actual, one_at_a_time(runner, inputs))) << "alone";
     EXPECT_TRUE(test.looks_ahead || same_bits(actual, in_chunks(runner, inputs, random))) << "in chunks";
+    if (is_gpu(device)) continue;
     EXPECT_TRUE(same_bits(actual, joined(Runner(builder.network(), device, test.precision).run(inputs))))
         << "without the passes";
     for (const int threads : {2, 5}) {
       EXPECT_TRUE(same_bits(actual, joined(Runner(network, *all_devices(threads)[index], test.precision).run(inputs))))
           << "on " << threads << " threads";
     }
-    for (const int64_t column : {int64_t{0}, test.width / 2, test.width - 1})
-      check_nan(test, runner, inputs[0], column);
   }
 }
 

@@ -31,7 +31,12 @@ struct Case {
 /// - turns no NaN into a finite number, and spreads none to another sequence.
 void check(const Case& test);
 
-/// One for each instruction set.
+bool is_gpu(const Device& device);
+
+/// The slack for products and attention, which a GPU does in F16 unless F32 is asked for.
+Table with_rounding_of(const Device& device, Precision precision, const Table& expected, Table slack = {});
+
+/// One for each instruction set, and each GPU.
 const std::vector<std::shared_ptr<Device>>& all_devices(int threads = 1);
 
 ::testing::AssertionResult is_near(const Table& actual, const Table& expected, double tolerance,

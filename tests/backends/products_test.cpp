@@ -178,7 +178,8 @@ TEST_P(Products, SurviveSumsInWhichNothingCancels) {
   GraphBuilder builder;
   builder.output(test.graph(builder.input(Entry::decode, 512)));
   for (const auto& device : all_devices()) {
-    EXPECT_TRUE(is_near(Runner(builder.network(), *device).run({input})[0], test.reference(input), test.tolerance))
+    EXPECT_TRUE(is_near(Runner(builder.network(), *device).run({input})[0], test.reference(input), test.tolerance,
+                        with_rounding_of(*device, Precision::automatic, test.reference(input))))
         << device->name();
   }
 }
@@ -368,7 +369,8 @@ TEST_P(Products, GiveTheirRowsAsEmbeddings) {
   }
   for (const auto& device : all_devices()) {
     for (const Precision precision : kPrecisions) {
-      EXPECT_TRUE(is_near(Runner(builder.network(), *device, precision).run({ids})[0], expected, 2e-7))
+      EXPECT_TRUE(is_near(Runner(builder.network(), *device, precision).run({ids})[0], expected, 2e-7,
+                          with_rounding_of(*device, precision, expected)))
           << device->name();
     }
   }

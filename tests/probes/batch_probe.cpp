@@ -1,4 +1,4 @@
-// Usage: batch_probe MODEL. Succeeds if sequences that share their batches get the bits that each gets alone.
+// Usage: batch_probe MODEL DEVICE. Succeeds if sequences that share their batches get the bits that each gets alone.
 
 #include <array>
 #include <iostream>
@@ -41,9 +41,9 @@ std::vector<std::vector<float>> logits_of(const std::shared_ptr<const Model>& mo
 
 int main(int argc, char** argv) try {
   using namespace inferrel;
-  if (argc != 2) fail("usage: batch_probe MODEL");
-  const auto model =
-      std::make_shared<const Model>(define_model(open_checkpoint(argv[1]), {.context = kContext}), open_device());
+  if (argc != 3) fail("usage: batch_probe MODEL DEVICE");
+  const auto model = std::make_shared<const Model>(define_model(open_checkpoint(argv[1]), {.context = kContext}),
+                                                   open_device({argv[2]}));
   const auto alone = logits_of(model, false);
   if (alone[0].empty() || alone != logits_of(model, true)) fail("sharing a batch changed the bits");
   return 0;

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 PROGRAM = Path(os.environ.get("INFERREL_BUILD", Path(__file__).parents[2] / "build")).resolve() / "inferrel"
 
@@ -56,3 +57,7 @@ def id_list(tokens):
 
 def logits(model, tokens, *flags):
     return array("logits", model, "--tokens", id_list(tokens), *flags)
+
+
+GPU = next((device["name"] for device in report("devices") if device["name"].startswith("cuda")), None)
+needs_gpu = pytest.mark.skipif(GPU is None, reason="there is no GPU here")

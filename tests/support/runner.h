@@ -67,7 +67,7 @@ class Runner {
       PageTable& table = sequence.tables[index];
       while (std::ssize(table) < (state.kind == StateSpec::recurrent ? 1 : ceil_div(length, kPageTokens))) {
         table.push_back(sequence.pages.emplace_back(device_.allocate(bytes, "pages")).get());
-        std::memset(table.back(), 0xFF, bytes);
+        device_.copy(table.back(), std::vector(bytes, std::byte{0xFF}).data(), bytes);
       }
       if (state.window > 0) std::fill_n(table.begin(), (position - state.window + 1) / kPageTokens, nullptr);
     }

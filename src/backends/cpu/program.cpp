@@ -3,19 +3,11 @@
 #include <algorithm>
 
 #include "backends/cpu/step.h"
+#include "backends/placement.h"
 #include "graph/buffer_plan.h"
 
 namespace inferrel::cpu {
 namespace {
-
-std::vector<const Matrix*> matrices_of(const Node& node) {
-  std::vector<const Matrix*> matrices;
-  if (const auto* embed = node.as<op::Embed>()) matrices.push_back(&embed->table);
-  if (const auto* linear = node.as<op::Linear>()) {
-    for (const op::Linear::Part& part : linear->parts) matrices.push_back(&part.matrix);
-  }
-  return matrices;
-}
 
 /// Wide rows start on cache lines, and never a multiple of 4 KiB apart, where a column would share one cache set.
 int64_t row_stride(int64_t width) {

@@ -4,13 +4,6 @@
 
 namespace inferrel::cpu {
 
-void Buffer::grow(int64_t bytes) {
-  data_.reset();
-  capacity_ = 0;
-  data_ = device_->allocate(bytes, "a batch's working values");
-  capacity_ = bytes;
-}
-
 int64_t sequence_of(Starts starts, int64_t row) { return std::ranges::upper_bound(starts, row) - starts.begin() - 1; }
 
 std::span<const Stretch> cut_sequences(const Step& step, Starts starts, int64_t size) {

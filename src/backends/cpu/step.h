@@ -1,29 +1,11 @@
 #pragma once
 
+#include "backends/buffer.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/packed_matrix.h"
 #include "base/thread_pool.h"
 
 namespace inferrel::cpu {
-
-/// Memory from a device's budget that grows on demand, and forgets its contents when it does.
-class Buffer {
- public:
-  explicit Buffer(Device& device) : device_(&device) {}
-
-  template <class T>
-  T* reserve(int64_t count) {
-    if (const int64_t bytes = count * sizeof(T); bytes > capacity_) grow(bytes);
-    return reinterpret_cast<T*>(data_.get());
-  }
-
- private:
-  void grow(int64_t bytes);
-
-  Device* device_;
-  std::shared_ptr<std::byte> data_;
-  int64_t capacity_ = 0;
-};
 
 /// What operations need only while they run.
 struct Workspace {

@@ -33,7 +33,10 @@ inline void add_common(CLI::App& app, CommonArguments& common, bool with_threads
   add_repeated("--lora", common.adapters, "A LoRA adapter: a PEFT folder, a GGUF file or a hub name; may be repeated");
   add_repeated("--lora-scaled", common.scaled_adapters, "The same with a strength, as PATH:SCALE");
   add_repeated("--plugin", common.plugins, "A library of more architectures; may be repeated");
-  app.add_option("--gpu-layers,--n-gpu-layers")->description("Has no effect on a CPU")->group("Common options");
+  add("--gpu-layers,--n-gpu-layers", common.gpu_layers, "The most layers to put on a GPU (default: all that fit)")
+      ->check(CLI::IsMember({"auto", "all"}) | CLI::TypeValidator<int>());
+  app.add_flag("--cpu-moe", common.cpu_experts, "Keep experts on the CPU even if they fit on the GPU")
+      ->group("Common options");
   app.add_flag("--offline", common.offline, "Never use the network")->group("Common options");
 }
 
