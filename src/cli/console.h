@@ -10,6 +10,9 @@ namespace inferrel::cli {
 
 bool input_is_terminal();
 
+/// All its bytes, as they are.
+std::string read_standard_input();
+
 /// Writes a result to standard output at once. Fails if it cannot, as on a full disk.
 void print(std::string_view text);
 

@@ -6,10 +6,14 @@
 
 namespace inferrel::cli {
 
-Definition open_embedding_definition(const CommonArguments& common, const std::string& pooling) {
+std::optional<Pooling> parse_pooling(const std::string& name) {
   const std::map<std::string, Pooling> kinds{
       {"none", Pooling::none}, {"mean", Pooling::mean}, {"cls", Pooling::cls}, {"last", Pooling::last}};
-  Definition definition = open_definition(common, pooling.empty() ? std::nullopt : std::optional(kinds.at(pooling)));
+  return name.empty() ? std::nullopt : std::optional(kinds.at(name));
+}
+
+Definition open_embedding_definition(const CommonArguments& common, const std::string& pooling) {
+  Definition definition = open_definition(common, parse_pooling(pooling));
   if (common.hidden_state && !definition.capabilities.embed_audio) fail("--layer is for music models; drop it");
   return definition;
 }

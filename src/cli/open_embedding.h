@@ -7,7 +7,9 @@
 
 namespace inferrel::cli {
 
-/// A `pooling` of "" is the model's own.
+/// "" is the model's own.
+std::optional<Pooling> parse_pooling(const std::string& name);
+
 Definition open_embedding_definition(const CommonArguments& common, const std::string& pooling);
 
 /// Loads the model, with a note if its licence forbids commercial use.

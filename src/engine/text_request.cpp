@@ -112,7 +112,9 @@ Request RequestBuilder::completion(std::vector<Token> tokens, TextOptions option
 Request RequestBuilder::infill(const Infill& infill, TextOptions options) const {
   const std::optional<InfillTokens>& tokens = impl_->infill;
   if (!tokens) fail("this model has no fill-in-the-middle tokens; use a code model that has them");
-  Request start{.prompt = tokens->prompt(infill, impl_->model.tokenizer()), .end_tokens = tokens->end_tokens()};
+  Request start;
+  start.prompt = tokens->prompt(infill, impl_->model.tokenizer());
+  start.end_tokens = tokens->end_tokens();
   return impl_->completion(std::move(start), false, std::move(options));
 }
 
