@@ -16,9 +16,19 @@ constexpr int64_t kBands = 128;
 constexpr int64_t kFftSize = 2048;
 constexpr int64_t kRate = 24000;
 
+op::Linear::Part weights(const Scope& scope, Value x, int64_t width, const Window& window) {
+  return {scope.matrix({width, window.taps() * x.width()}), scope.bias({width})};
+}
+
 Value convolution(const Scope& scope, Value x, int64_t width, Window window) {
-  const Shape shape{width, window.taps() * x.width()};
-  return convolve(x, {scope.matrix(shape), scope.bias({width})}, window);
+  return convolve(x, weights(scope, x, width, window), window);
+}
+
+/// An image of whole lines keeps its rows under this window, so the result stays on its axis and may be added to it.
+Value same_convolution(const Scope& scope, Value x, int64_t bands) {
+  const Window window{kKernel, 1, 1, 1, bands};
+  return x.builder->add(op::Linear{{weights(scope, x, x.width(), window)}, window}, {x.node, kNone, kNone}, x.axis(),
+                        x.width());
 }
 
 /// A row is one band at one moment, and its columns are the channels.
@@ -30,7 +40,7 @@ Value subsample(const Scope& model, Value x) {
     const Value inner = activate(convolution(stage["conv1"], x, channels, halving), Activation::relu);
     const Value shortcut = convolution(stage["conv3"], x, channels, halving);
     bands /= 2;
-    x = activate(convolution(stage["conv2"], inner, channels, {kKernel, 1, 1, 1, bands}) + shortcut, Activation::relu);
+    x = activate(same_convolution(stage["conv2"], inner, bands) + shortcut, Activation::relu);
   }
   return convolution(model["subsampler.output"], x, model.size("embedding_length"), {bands, bands});
 }
