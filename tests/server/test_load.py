@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from server.models import ENDLESS, HELLO, chat_gguf
 from support.byte_tokenizer import encode
-from support.program import refusal
+from support.program import GPU, needs_gpu, refusal
 from support.serving import Served, events, wait_until
 
 CHAT = "/v1/chat/completions"
@@ -113,17 +113,19 @@ def test_requests_that_do_not_fit_together_all_finish(chat_model, served):
     assert crowded == [ask(served, number) for number in range(12)]
 
 
-def test_running_out_of_memory_fails_only_that_request(tmp_path):
+@pytest.mark.parametrize(
+    ("device", "memory", "batch"),
+    [pytest.param("cpu", 32, 4096, id="cpu"), pytest.param(GPU, 1024, 65536, marks=needs_gpu, id="gpu")],
+)
+def test_running_out_of_memory_fails_only_that_request(tmp_path, device, memory, batch):
     # The values of a whole batch in this wide model take more than there is.
-    with Served(chat_gguf(tmp_path / "m.gguf", inner=8192), "--memory", 32, "-b", 4096, "-c", 4096) as server:
+    model = chat_gguf(tmp_path / "m.gguf", inner=8192)
+    with Served(model, "--device", device, "--memory", memory, "-b", batch, "-c", batch) as server:
+        assert f" on {device}" in server.log
         before = server.json("/completion", SHORT)["content"]
-        assert "memory" in server.refusal("/completion", {"prompt": "x" * 4000}, status=503)
-        assert (
-            "memory"
-            in events(server.request("/completion", {"prompt": "y" * 4000, "stream": True}).text)[-1]["error"][
-                "message"
-            ]
-        )
+        assert "memory" in server.refusal("/completion", {"prompt": "x" * (batch - 96)}, status=503)
+        stream = server.request("/completion", {"prompt": "y" * (batch - 96), "stream": True})
+        assert "memory" in events(stream.text)[-1]["error"]["message"]
         assert server.json("/completion", SHORT)["content"] == before
 
 
