@@ -22,18 +22,6 @@ op::RopeAngles layer_angles(const Scope& layer, const op::Attention& core) {
   return {rope_frequencies(layer.number("rope.freq_base_swa", 10000), turned), 1};
 }
 
-/// The layer itself, or if it is one of those that share, the last one of its kind that does not.
-Scope key_owner(const Scope& layer) {
-  const std::vector<Scope> layers = layer.root().layers();
-  const int64_t owners =
-      std::ssize(layers) - std::clamp<int64_t>(layer.integer("attention.shared_kv_layers", 0), 0, kMostLayers);
-  if (layer.layer() < owners) return layer;
-  for (int64_t index = owners - 1; index >= 0; --index) {
-    if (layer_core(layers[index]).window == layer_core(layer).window) return layers[index];
-  }
-  fail("layer {} has no earlier layer to share keys with; correct attention.shared_kv_layers", layer.layer());
-}
-
 Value self_attention(const Scope& layer, Value x) {
   const op::Attention core = layer_core(layer);
   const auto normed_and_turned = [&](std::string_view norm, Value heads) {
@@ -42,7 +30,7 @@ Value self_attention(const Scope& layer, Value x) {
   };
   Projections projections{};
   projections.queries = normed_and_turned("attn_q_norm", linear(layer["attn_q"], x, core.heads * core.key_width));
-  const Scope owner = key_owner(layer);
+  const Scope owner = key_owner(layer, {.window_period = 6});
   if (owner.layer() == layer.layer()) {
     const Value keys = linear(layer["attn_k"], x, core.kv_heads * core.key_width);
     const bool keys_as_values = core.window == 0 && !layer["attn_v"].has();

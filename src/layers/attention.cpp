@@ -1,18 +1,28 @@
 #include "layers/attention.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
+#include "base/error.h"
 #include "layers/linear.h"
 #include "layers/rope.h"
 
 namespace inferrel {
 namespace {
 
-int64_t sliding_window(const Scope& layer, int64_t period) {
+bool slides(const Scope& layer, const AttentionOptions& options) {
   constexpr std::string_view kPattern = "attention.sliding_window_pattern";
-  const bool slides = layer.integer("attention.sliding_window", 0) != 0 && layer.in_pattern(kPattern, kPattern, period);
-  return slides ? layer.size("attention.sliding_window") : 0;
+  if (!options.full_layer_first || layer.has_list(kPattern))
+    return layer.in_pattern(kPattern, kPattern, options.window_period);
+  const int64_t period = layer.integer(kPattern, options.window_period);
+  return period <= 0 || layer.layer() % period != 0;
+}
+
+int64_t sliding_window(const Scope& layer, const AttentionOptions& options) {
+  if (layer.integer("attention.sliding_window", 0) == 0 || !slides(layer, options)) return 0;
+  const int64_t length = layer.size("attention.sliding_window");
+  return options.causal ? length : length / 2 + 1;
 }
 
 /// A geometric series over the largest power of two of heads. Further heads fall between its terms.
@@ -40,7 +50,7 @@ op::Attention attention_core(const Scope& layer, const AttentionOptions& options
           .value_width = layer.size("attention.value_length", key_width),
           .scale = static_cast<float>(scale),
           .causal = options.causal,
-          .window = sliding_window(layer, options.window_period),
+          .window = sliding_window(layer, options),
           .distance_bias = options.distance_bias,
           .soft_cap = static_cast<float>(layer.number("attn_logit_softcapping", 0)),
           .slopes = alibi == 0 ? Floats{} : alibi_slopes(heads, alibi),
@@ -64,21 +74,30 @@ Projections project(const Scope& layer, Value x, const op::Attention& core) {
 
 Projections positioned(const Scope& layer, Projections projections, const op::Attention& core,
                        const AttentionOptions& options) {
-  auto& [queries, keys, values] = projections;
-  if (options.qk_norm) {
-    queries = options.qk_norm(layer["attn_q_norm"], queries, core.key_width);
-    keys = options.qk_norm(layer["attn_k_norm"], keys, core.key_width);
+  op::RopeAngles angles = options.rope ? rope_angles(layer, core.key_width) : op::RopeAngles{};
+  if (options.rope && core.window != 0 && options.window_rope_base != 0) {
+    const double base = layer.number("rope.freq_base_swa", options.window_rope_base);
+    angles = {rope_frequencies(base, 2 * std::ssize(angles.frequencies)), 1};
   }
-  if (options.rope) {
-    op::RopeAngles angles = rope_angles(layer, core.key_width);
-    if (core.window != 0 && options.window_rope_base != 0) {
-      const double base = layer.number("rope.freq_base_swa", options.window_rope_base);
-      angles = {rope_frequencies(base, 2 * std::ssize(angles.frequencies)), 1};
-    }
-    queries = rotate(queries, angles, {core.key_width, *options.rope});
-    keys = rotate(keys, angles, {core.key_width, *options.rope});
-  }
+  const auto position = [&](std::string_view norm, Value heads) {
+    if (options.qk_norm && !options.norms_after_rope) heads = options.qk_norm(layer[norm], heads, core.key_width);
+    if (options.rope) heads = rotate(heads, angles, {core.key_width, *options.rope});
+    return options.qk_norm && options.norms_after_rope ? options.qk_norm(layer[norm], heads, core.key_width) : heads;
+  };
+  projections.queries = position("attn_q_norm", projections.queries);
+  if (projections.keys.builder) projections.keys = position("attn_k_norm", projections.keys);
   return projections;
+}
+
+Scope key_owner(const Scope& layer, const AttentionOptions& options) {
+  const std::vector<Scope> layers = layer.root().layers();
+  const int64_t owners =
+      std::ssize(layers) - std::clamp<int64_t>(layer.integer("attention.shared_kv_layers", 0), 0, kMostLayers);
+  if (layer.layer() < owners) return layer;
+  for (int64_t index = owners - 1; index >= 0; --index) {
+    if (sliding_window(layers[index], options) == sliding_window(layer, options)) return layers[index];
+  }
+  fail("layer {} has no earlier layer to share keys with; correct attention.shared_kv_layers", layer.layer());
 }
 
 int history_state(GraphBuilder& graph, const Scope& layer, const op::Attention& core) {
@@ -88,7 +107,7 @@ int history_state(GraphBuilder& graph, const Scope& layer, const op::Attention& 
 
 Value attend(const Scope& layer, op::Attention core, const Projections& projections) {
   GraphBuilder& graph = *projections.queries.builder;
-  if (graph.entry() == Entry::decode) core.state = history_state(graph, layer, core);
+  if (graph.entry() == Entry::decode && core.causal) core.state = history_state(graph, layer, core);
   // Some language models are trained further, as embedders, to look both ways.
   if (graph.entry() == Entry::text) core.causal &= layer.flag("attention.causal", true);
   return attend(std::move(core), projections.queries, projections.keys, projections.values);

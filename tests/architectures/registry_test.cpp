@@ -67,6 +67,7 @@ TEST_F(Registry, KeepsTheBuiltInArchitecturesThroughStaticLinking) {
     for (const std::string& hf : record.hf) {
       Checkpoint checkpoint = folder({hf});
       if (!record.hf_setting.empty()) checkpoint.metadata.set(record.hf_setting, int64_t{2});
+      if (!record.hf_value.empty()) checkpoint.metadata.set(record.hf_setting, record.hf_value);
       EXPECT_EQ(&global.find(checkpoint), &record);
     }
     EXPECT_FALSE(record.capabilities.names().empty()) << name;
@@ -89,6 +90,16 @@ TEST_F(Registry, FindsByGgufNameOrByClass) {
   EXPECT_THAT([&] { registry.find(folder({"toy"})); }, fails_with("\"toy\"", "not supported"));
   EXPECT_THAT([&] { registry.find(Checkpoint{}); }, fails_with("general.architecture"));
   EXPECT_THAT([&] { registry.find(folder({})); }, fails_with("\"architectures\""));
+}
+
+TEST_F(Registry, TellsTheOwnersOfOneClassApartByASetting) {
+  registry.add<Toy>({.name = "red", .hf = {"ToyModel", "RedModel"}, .hf_setting = "colour", .hf_value = "red"});
+  Checkpoint checkpoint = folder({"ToyModel"});
+  checkpoint.metadata.set("colour", "blue");
+  EXPECT_EQ(registry.find(checkpoint).name, "toy");
+  checkpoint.metadata.set("colour", "red");
+  EXPECT_EQ(registry.find(checkpoint).name, "red");
+  EXPECT_EQ(registry.find(folder({"RedModel"})).name, "red");
 }
 
 TEST_F(Registry, InstantiatesNothingAndReadsNoWeightUntilNeeded) {

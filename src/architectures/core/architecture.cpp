@@ -11,6 +11,7 @@ std::vector<std::string_view> Capabilities::names() const {
   if (synthesize) list.emplace_back("synthesize");
   if (rerank) list.emplace_back("rerank");
   if (classify) list.emplace_back("classify");
+  if (unmask) list.emplace_back("unmask");
   return list;
 }
 

@@ -19,6 +19,7 @@ struct Capabilities {
   bool synthesize = false;  ///< Sound from an audio codec's codes.
   bool rerank = false;
   bool classify = false;
+  bool unmask = false;  ///< Text by diffusion: it predicts masked tokens from both sides, and remembers nothing.
 
   std::vector<std::string_view> names() const;
 };

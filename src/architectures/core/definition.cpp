@@ -1,6 +1,7 @@
 #include "architectures/core/definition.h"
 
 #include <algorithm>
+#include <array>
 
 #include "architectures/core/adaptation.h"
 #include "architectures/core/decoder.h"
@@ -44,12 +45,26 @@ std::vector<Adapter> mapped_adapters(std::vector<Adapter> adapters, const Checkp
 /// A folder of a base class has none, even if its settings would tie one to the embedding.
 bool has_language_head(const ArchitectureRegistry::Record& record, const Checkpoint& folder) {
   const Metadata::Strings classes = folder.metadata.strings("architectures");
-  return record.capabilities.generate && std::ranges::find_first_of(classes, record.hf) != classes.end();
+  const bool writes = record.capabilities.generate || record.capabilities.unmask;
+  return writes && std::ranges::find_first_of(classes, record.hf) != classes.end();
+}
+
+/// A folder describes its towers, Ollama's files hold them, and `convert` leaves a key in their place.
+bool has_other_senses(const Checkpoint& checkpoint) {
+  const auto holds = [](const auto& map, const std::string& start) {
+    const auto next = map.lower_bound(start);
+    return next != map.end() && next->first.starts_with(start);
+  };
+  const auto describes = [&](const char* key) { return holds(checkpoint.metadata.entries(), key); };
+  return std::ranges::any_of(std::array{"vision_config.", "audio_config.", "vq_config.", "inferrel.text_only"},
+                             describes) ||
+         holds(checkpoint.tensors, "v.") || holds(checkpoint.tensors, "a.");
 }
 
 Capabilities capabilities_of(const Definition& model, Capabilities usual) {
   const std::map<Entry, Graph>& graphs = model.network.graphs;
-  usual.generate = graphs.contains(Entry::decode);
+  usual.unmask &= graphs.contains(Entry::decode);
+  usual.generate = graphs.contains(Entry::decode) && !usual.unmask;
   usual.embed_text = graphs.contains(Entry::text);
   usual.embed_audio = graphs.contains(Entry::audio) && model.hearing;
   usual.frames &= usual.embed_audio;
@@ -68,6 +83,7 @@ void define(Definition& model, const DefinitionOptions& options, const Architect
   const ArchitectureRegistry::Record& record = registry.find(model.checkpoint);
   const std::unique_ptr<Architecture> architecture = record.create();
   model.architecture = record.name;
+  model.text_only = record.capabilities.generate && has_other_senses(model.checkpoint);
 
   std::vector<Adapter> adapters = mapped_adapters(options.adapters, model.checkpoint, *architecture, record.name);
 
@@ -76,6 +92,7 @@ void define(Definition& model, const DefinitionOptions& options, const Architect
   if (model.checkpoint.naming == Naming::hugging_face) {
     FolderView& view = folder.emplace(model.checkpoint, record.name, options.hub);
     if (!has_language_head(record, model.checkpoint)) view.set("inferrel.headless", true);
+    if (model.text_only) view.set("inferrel.text_only", true);
     architecture->map_folder(view);
     model.checkpoint = view.checkpoint();
     contract.stored_name = [&view](std::string name) { return view.stored_name(std::move(name)); };

@@ -26,6 +26,7 @@ struct Definition {
   /// If not 0, the graphs hold LongRoPE's table for contexts up to this length, and would be wrong for longer ones.
   int64_t short_context = 0;
   std::optional<Hearing> hearing{};  ///< If it embeds audio.
+  bool text_only = false;            ///< The checkpoint also reads images or sound, with parts that are left out.
 
   /// The GGUF key of one of the architecture's settings.
   std::string key(std::string_view setting) const;

@@ -11,10 +11,7 @@ void Encoder::build(GraphBuilder& graph, const Scope& model) const {
   if (embeds) graph.output(pooled(model, encode(model, graph.input(Entry::text))));
 
   if (model["cls"].has() && model["cls.output"].has()) {
-    const Value first = pool(encode(model, graph.input(Entry::score)), Pooling::cls);
-    // GGUF files do not state it. DistilBERT, known by having no token types, has another than the rest.
-    const Activation function = model["token_types"].has() ? Activation::tanh : Activation::relu;
-    graph.output(label_logits(model, activate(linear(model["cls"], first, first.width()), function)));
+    graph.output(label_logits(model, summarize(model, encode(model, graph.input(Entry::score)))));
   } else if (embeds) {
     model["cls"].skip();
   } else {
@@ -22,6 +19,12 @@ void Encoder::build(GraphBuilder& graph, const Scope& model) const {
         "the model has no usable scoring head, which takes both cls.weight and cls.output.weight (llama.cpp's "
         "converter drops BERT's pooler); use its Hugging Face folder, or convert that with `inferrel convert`");
   }
+}
+
+Value Encoder::summarize(const Scope& model, Value x) const {
+  // GGUF files do not state it. DistilBERT, known by having no token types, has another than the rest.
+  const Activation function = model["token_types"].has() ? Activation::tanh : Activation::relu;
+  return activate(linear(model["cls"], pool(x, Pooling::cls), x.width()), function);
 }
 
 Value with_token_type(const Scope& model, Value x) {

@@ -15,6 +15,8 @@ class Encoder : public Architecture {
  protected:
   /// A vector for each token.
   virtual Value encode(const Scope& model, Value tokens) const = 0;
+  /// From those vectors to the one that `cls.output` reads. The usual is the first token's, through `cls`.
+  virtual Value summarize(const Scope& model, Value x) const;
 };
 
 /// Adds to each row the vector of the type of its text, if the model has types.

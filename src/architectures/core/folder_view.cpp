@@ -1,6 +1,7 @@
 #include "architectures/core/folder_view.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "base/text_file.h"
@@ -91,7 +92,8 @@ void FolderView::forbid(std::string_view key) const {
 }
 
 void FolderView::set(std::string_view key, Metadata::Value value) {
-  const bool absolute = key.starts_with("general.") || key.starts_with("tokenizer.") || key.starts_with("inferrel.");
+  constexpr std::array kTopGroups{"general.", "tokenizer.", "diffusion.", "xielu.", "inferrel."};
+  const bool absolute = std::ranges::any_of(kTopGroups, [&](const char* group) { return key.starts_with(group); });
   view_.metadata.set(absolute ? std::string(key) : str("{}.{}", architecture_, key), std::move(value));
 }
 

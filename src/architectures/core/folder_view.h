@@ -37,8 +37,8 @@ class FolderView {
   /// Refuses a model that sets `key` at all.
   void forbid(std::string_view key) const;
 
-  /// Sets a GGUF key. The architecture's name goes before it unless it starts with "general.", "tokenizer." or
-  /// "inferrel.".
+  /// Sets a GGUF key. The architecture's name goes before it unless it is of a group that GGUF keeps at the top, such
+  /// as "general." and "tokenizer.", or starts with "inferrel.".
   void set(std::string_view key, Metadata::Value value);
   /// Sets the GGUF key of each pair from the setting after it, if the folder has that.
   void copy(Pairs keys);

@@ -11,12 +11,18 @@ bool claims(const ArchitectureNames& names, const std::string& hf) { return std:
 
 /// The class itself, and then the language models that have its body.
 std::vector<std::string> related_classes(const std::string& hf) {
-  for (const std::string_view ending : {"Model", "ForSequenceClassification"}) {
+  std::vector<std::string> classes{hf};
+  for (const std::string_view ending : {"Model", "TextModel", "ForSequenceClassification"}) {
     if (!hf.ends_with(ending)) continue;
     const std::string family = hf.substr(0, hf.size() - ending.size());
-    return {hf, family + "ForCausalLM", family + "LMHeadModel"};
+    classes.insert(classes.end(), {family + "ForCausalLM", family + "LMHeadModel"});
   }
-  return {hf};
+  return classes;
+}
+
+bool is_selected(const ArchitectureNames& names, const Metadata& config) {
+  if (names.hf_value.empty()) return config.flag(names.hf_setting, false);
+  return config.string(names.hf_setting, "") == names.hf_value;
 }
 
 }  // namespace
@@ -30,7 +36,7 @@ void ArchitectureRegistry::add(Record record) {
   if (records_.contains(record.name)) fail("two architectures are named \"{}\"; rename one", record.name);
   for (const std::string& hf : record.hf) {
     for (const auto& [name, other] : records_) {
-      if (!claims(other, hf) || other.hf_setting != record.hf_setting) continue;
+      if (!claims(other, hf) || other.hf_setting != record.hf_setting || other.hf_value != record.hf_value) continue;
       fail("architectures \"{}\" and \"{}\" both claim the class {}; leave it to one", name, record.name, hf);
     }
   }
@@ -40,19 +46,22 @@ void ArchitectureRegistry::add(Record record) {
 
 const ArchitectureRegistry::Record* ArchitectureRegistry::find_class(const std::string& hf,
                                                                      const Metadata& config) const {
+  const Record* unselected = nullptr;
   for (const std::string& relative : related_classes(hf)) {
     const Record* usual = nullptr;
     for (const auto& [name, record] : records_) {
       if (!claims(record, relative)) continue;
       if (record.hf_setting.empty()) {
         usual = &record;
-      } else if (config.integer(record.hf_setting, 0) != 0) {
+      } else if (is_selected(record, config)) {
         return &record;
+      } else if (relative == hf) {
+        unselected = &record;
       }
     }
     if (usual) return usual;
   }
-  return nullptr;
+  return unselected;  // the class is this architecture's alone, and needs no setting
 }
 
 const ArchitectureRegistry::Record& ArchitectureRegistry::find(const Checkpoint& checkpoint) const {

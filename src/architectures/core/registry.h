@@ -14,6 +14,7 @@ struct ArchitectureNames {
   std::vector<std::string> hf{};  ///< Classes in the `architectures` of config.json.
   /// For classes that another architecture has too: a setting which, unless it is 0 or absent, selects this one.
   std::string hf_setting{};
+  std::string hf_value{};  ///< If not empty, that setting must be this text.
   /// For folders that name no class: a setting or a tensor that only this architecture has.
   std::string mark{};
 };
