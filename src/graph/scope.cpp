@@ -15,6 +15,12 @@ Shape squeezed(Shape shape) {
   return shape;
 }
 
+template <class Number>
+Number layer_entry(const std::vector<Number>& list, int64_t layer, std::string_view key) {
+  if (layer >= std::ssize(list)) fail("the model's list {} has no entry for layer {}; correct it", key, layer);
+  return list[layer];
+}
+
 }  // namespace
 
 int64_t checked_size(std::string_view key, int64_t value) {
@@ -77,7 +83,10 @@ std::string Scope::full_key(std::string_view key) const {
   const Metadata& metadata = contract_->checkpoint.metadata;
   std::string standard = str("{}.{}{}", contract_->architecture, key_prefix_, key);
   std::string ours = str("inferrel.{}{}", key_prefix_, key);
-  return !metadata.contains(standard) && metadata.contains(ours) ? ours : standard;
+  if (metadata.contains(standard)) return standard;
+  if (metadata.contains(ours)) return ours;
+  // GGUF keeps a few groups of keys at the top.
+  return metadata.contains(key) ? std::string(key) : standard;
 }
 
 bool Scope::has_setting(std::string_view key) const { return contract_->checkpoint.metadata.contains(full_key(key)); }
@@ -89,10 +98,7 @@ bool Scope::has_list(std::string_view key) const {
 int64_t Scope::integer(std::string_view key, std::optional<int64_t> fallback) const {
   const Metadata& metadata = contract_->checkpoint.metadata;
   if (!has_list(key)) return metadata.integer(full_key(key), fallback);
-  const Metadata::Integers list = metadata.integers(full_key(key));
-  if (layer_ >= std::ssize(list))
-    fail("the model's list {} has no entry for layer {}; correct it", full_key(key), layer_);
-  return list[layer_];
+  return layer_entry(metadata.integers(full_key(key)), layer_, full_key(key));
 }
 
 int64_t Scope::size(std::string_view key, std::optional<int64_t> fallback) const {
@@ -100,7 +106,9 @@ int64_t Scope::size(std::string_view key, std::optional<int64_t> fallback) const
 }
 
 double Scope::number(std::string_view key, std::optional<double> fallback) const {
-  return contract_->checkpoint.metadata.number(full_key(key), fallback);
+  const Metadata& metadata = contract_->checkpoint.metadata;
+  const auto* list = std::get_if<Metadata::Numbers>(metadata.find(full_key(key)));
+  return list ? layer_entry(*list, layer_, full_key(key)) : metadata.number(full_key(key), fallback);
 }
 
 bool Scope::flag(std::string_view key, std::optional<bool> fallback) const {
