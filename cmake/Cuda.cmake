@@ -21,17 +21,19 @@ find_package(CUDAToolkit REQUIRED)
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 
-file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS src/backends/cuda/*.cpp src/backends/cuda/*.cu)
-add_library(inferrel-cuda MODULE ${cuda_sources})
-target_include_directories(inferrel-cuda PRIVATE src)
-set_target_properties(inferrel-cuda PROPERTIES CUDA_STANDARD 20)
-target_link_libraries(inferrel-cuda PRIVATE inferrel_library fmt::fmt CUDA::cudart_static CUDA::cublas)
+file(GLOB host_sources CONFIGURE_DEPENDS src/backends/cuda/*.cpp)
+add_library(cuda_host OBJECT ${host_sources})
+target_include_directories(cuda_host PUBLIC src)
+target_include_directories(cuda_host SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(cuda_host PUBLIC fmt::fmt)
+
+file(GLOB kernel_sources CONFIGURE_DEPENDS src/backends/cuda/kernels/*.cu)
+add_library(inferrel-cuda MODULE ${kernel_sources})
+target_link_libraries(inferrel-cuda PRIVATE cuda_host inferrel_library CUDA::cudart_static CUDA::cublas)
+# These replace the C++ compiler's options, which nvcc's own output would not pass.
 set(nvcc_options --extended-lambda --expt-relaxed-constexpr --fmad=false -Xfatbin=-compress-all
                  $<$<BOOL:${INFERREL_WERROR}>:--Werror=all-warnings>)
-# The other options are the C++ compiler's, and nvcc's own output for it would not pass them.
-get_target_property(cxx_options inferrel-cuda COMPILE_OPTIONS)
-set_target_properties(inferrel-cuda PROPERTIES
-  COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>;$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
+set_target_properties(inferrel-cuda PROPERTIES CUDA_STANDARD 20 COMPILE_OPTIONS "${nvcc_options}")
 set_property(TARGET inferrel-cuda APPEND PROPERTY INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
 install(TARGETS inferrel-cuda LIBRARY DESTINATION lib)
 

@@ -43,3 +43,7 @@ foreach(source ${probes})
 endforeach()
 target_link_libraries(batch_probe PRIVATE room_engine)
 target_link_libraries(index_probe PRIVATE room_index)
+
+if(TARGET cuda_host)
+  add_subdirectory(cuda_emulator)
+endif()

@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "backends/cuda/weight_packing.h"
-#include "base/error.h"
 
 namespace inferrel::cuda {
 namespace {
@@ -32,10 +31,6 @@ int64_t working_bytes(const Plan& plan) {
 
 CudaProgram::CudaProgram(const Network& network, Precision precision, const Machine& machine)
     : network_(network), precision_(precision), machine_(machine), advice_{kBatchTokens, 0} {
-  for (const StateSpec& state : network.states) {
-    if (state.key_type != CacheType::usual || state.value_type != CacheType::usual)
-      fail("a GPU keeps keys and values in F16; leave out -ctk and -ctv, or use --device cpu");
-  }
   for (const auto& [entry, graph] : network.graphs) {
     advice_.working_memory += working_bytes(plans_.try_emplace(entry, graph).first->second);
   }

@@ -5,11 +5,14 @@
 namespace inferrel::cuda {
 namespace {
 
-int head_bytes(int64_t key_width, int64_t value_width, Precision precision) {
-  return (precision == Precision::f32 ? f32_head_bytes : f16_head_bytes)(key_width, value_width);
-}
+Heads plain_heads(DeviceRows rows, int64_t width) { return {rows, static_cast<int>(width), false, {}, {}, {}}; }
 
-Heads plain_heads(DeviceRows rows, int64_t width) { return {rows, static_cast<int>(width), {}, {}, {}}; }
+/// Settles how the keys and values are kept. `state` is null if they are not.
+int head_bytes(const StateSpec* state, Precision precision, Heads& keys, Heads& values) {
+  keys.in_bytes = state && state->key_type == CacheType::q8_0;
+  values.in_bytes = state && state->value_type == CacheType::q8_0;
+  return (precision == Precision::f32 ? f32_head_bytes : f16_head_bytes)(keys, values);
+}
 
 Heads prepared_heads(const Step& step, int input, int angles, int64_t width) {
   Heads heads = plain_heads(step.inputs[input], width);
@@ -30,7 +33,8 @@ Attending bind(const Step& step, int state, int64_t kv_heads, const Heads& keys,
   attending.batch = step.batch;
   attending.state = state;
   attending.kv_heads = static_cast<int>(kv_heads);
-  attending.head_bytes = head_bytes(keys.width, values.width, step.precision);
+  attending.head_bytes =
+      head_bytes(state == kNone ? nullptr : &step.states[state], step.precision, attending.keys, attending.values);
   return attending;
 }
 
@@ -70,9 +74,11 @@ void attend(const Attending& attending, const Step& step) {
 }  // namespace
 
 int64_t page_bytes(const StateSpec& state, Precision precision) {
-  return state.heads * (state.kind == StateSpec::recurrent
-                            ? state.key_width * state.value_width * int64_t{sizeof(float)}
-                            : head_bytes(state.key_width, state.value_width, precision));
+  if (state.kind == StateSpec::recurrent)
+    return state.heads * state.key_width * state.value_width * int64_t{sizeof(float)};
+  Heads keys = plain_heads({}, state.key_width);
+  Heads values = plain_heads({}, state.value_width);
+  return state.heads * head_bytes(&state, precision, keys, values);
 }
 
 void run(const op::Attention& attention, const Step& step) { attend(bind(attention, step), step); }

@@ -12,6 +12,7 @@ inline constexpr int kPagePositions = kPageTokens;
 struct Heads {
   DeviceRows rows;
   int width;
+  bool in_bytes;  ///< Whether they are kept as Q8_0.
   DeviceNorm norm;
   DeviceRows angles;
   RopePairs pairs;
@@ -144,12 +145,12 @@ struct Attending {
 };
 
 // attention_f32.cu
-int f32_head_bytes(int key_width, int value_width);
+int f32_head_bytes(const Heads& keys, const Heads& values);
 void store_f32(const Attending& attending, const Step& step);
 /// Also stores the keys and values, if there are any.
 void attend_f32(const Attending& attending, const Step& step);
 // attention_f16.cu
-int f16_head_bytes(int key_width, int value_width);
+int f16_head_bytes(const Heads& keys, const Heads& values);
 void store_f16(const Attending& attending, const Step& step);
 /// Also stores the keys and values, if there are any.
 void attend_f16(const Attending& attending, const Step& step);

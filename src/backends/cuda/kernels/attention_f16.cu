@@ -208,7 +208,7 @@ __global__ __launch_bounds__(kBlockThreads, kTiles == 8 ? 2 : 1) void split_kern
 }
 
 Task task_for(const Attending& a) {
-  return {a, UnitLayout(a.keys.width, a.values.width), 0, 0, 0, 0, false, 0, nullptr, nullptr, KNOB(K_LINES, 1)};
+  return {a, UnitLayout(a.keys, a.values), 0, 0, 0, 0, false, 0, nullptr, nullptr, KNOB(K_LINES, 1)};
 }
 
 int query_bytes(const Task& task) { return RoundedQueries::pieces_for(task.layout) * sizeof(uint4); }
@@ -244,7 +244,7 @@ void launch_whole(Task task, const Step& step) {
 template <int kTiles>
 void attend(const Attending& a, const Step& step) {
   Task task = task_for(a);
-  task.slabs = pieces(task.layout.value_tiles, kTiles);
+  task.slabs = pieces(task.layout.value_steps, kTiles / 4);
   task.split_rows = step.axis.rows <= kSmallBatch ? kSmallBatch : 1;
   // With one row, no other block needs what a block stores.
   task.stores = a.keys.rows.data && step.axis.longest == 1;
@@ -255,10 +255,10 @@ void attend(const Attending& a, const Step& step) {
 
 }  // namespace
 
-int f16_head_bytes(int key_width, int value_width) {
+int f16_head_bytes(const Heads& keys, const Heads& values) {
   constexpr int kWidestKey = 704;  // beyond which a tile of queries and its results outgrow shared memory
-  if (key_width > kWidestKey) fail("heads {} wide are more than a GPU's {}; use --device cpu", key_width, kWidestKey);
-  return kPagePositions / kUnitKeys * UnitLayout(key_width, value_width).unit_pieces() * sizeof(uint4);
+  if (keys.width > kWidestKey) fail("heads {} wide are more than a GPU's {}; use --device cpu", keys.width, kWidestKey);
+  return kPagePositions / kUnitKeys * UnitLayout(keys, values).unit_pieces() * sizeof(uint4);
 }
 
 void store_f16(const Attending& attending, const Step& step) {

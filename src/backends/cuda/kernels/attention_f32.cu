@@ -19,7 +19,7 @@ __device__ float* key_at(const Attending& a, const Attended& sequence, int posit
 }
 
 /// A warp for each row and head.
-__global__ void store_kernel(const __grid_constant__ Attending a) {
+__global__ void copy_kernel(const __grid_constant__ Attending a) {
   take_turn();
   const int row = blockIdx.x;
   const Attended sequence = a.sequence(a.axis.sequence_of(row));
@@ -76,12 +76,12 @@ __global__ void attend_kernel(const __grid_constant__ Attending a) {
 
 }  // namespace
 
-int f32_head_bytes(int key_width, int value_width) {
-  return kPagePositions * (key_width + value_width) * sizeof(float);
+int f32_head_bytes(const Heads& keys, const Heads& values) {
+  return kPagePositions * (keys.width + values.width) * sizeof(float);
 }
 
 void store_f32(const Attending& attending, const Step& step) {
-  launch(store_kernel, step.stream, dim3(step.axis.rows, attending.kv_heads), kLanes, 0, attending);
+  launch(copy_kernel, step.stream, dim3(step.axis.rows, attending.kv_heads), kLanes, 0, attending);
 }
 
 void attend_f32(const Attending& attending, const Step& step) {

@@ -56,6 +56,14 @@ __device__ inline void multiply_add(float (&sums)[4], const Octet& upper, const 
   multiply_add(sums, uint2{upper.z, upper.w}, uint2{lower.z, lower.w}, uint2{other.z, other.w});
 }
 
+/// The low two or the high two of a word's bytes, each of which is 128 more than it stands for.
+__device__ inline Half2 signed_bytes(uint32_t word, bool high) {
+  // Under the byte 0x64, a byte is the F16 of 1024 more.
+  constexpr Half2 kOne = 0x3C003C00;
+  constexpr Half2 kLess1152 = 0xE480E480;
+  return times_plus(__byte_perm(word, 0x64, high ? 0x4342 : 0x4140), kOne, kLess1152);
+}
+
 /// Neighbouring values of a row.
 template <int kCount>
 struct Values {

@@ -1,6 +1,6 @@
 #pragma once
 
-// All that only a GPU can do.
+// All that only a GPU can do. tests/cuda_emulator has a second version of this file, which runs the kernels on a CPU.
 
 #include <cuda_fp16.h>
 

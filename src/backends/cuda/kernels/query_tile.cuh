@@ -36,7 +36,9 @@ struct RoundedQueries {
 
   __device__ void write(const Attending& a, const UnitLayout& layout, const QueryTile& tile, int query) const {
     const Head head(a.queries, tile.row(query), tile.head(query));
-    const int exponent = round_head(head, 32 * layout.key_steps, [&](int first, uint2 halves) {
+    const int exponent = fit_head(head, layout.key_steps, [&](int first, const Values<4>& four) {
+      if (first < 0) return;
+      const uint2 halves = to_halves(four);
       auto* const out =
           reinterpret_cast<Half2*>(runs + (first / 32 * 2 + first / 4 % 2) * kLanes + query % 8 * 4 + first % 32 / 8) +
           query / 8;
@@ -63,6 +65,9 @@ __device__ inline float final_value(const Attending& a, int head, const Partial&
 /// Lane 4 g + t works for queries g and g + 8, and sums columns 2 t and 2 t + 1 of each of kTiles tiles of values.
 template <int kTiles>
 class TileAttention {
+  /// Of values in a slab, and of keys that are read at once.
+  static constexpr int kSteps = kTiles / 4;
+
  public:
   __device__ TileAttention(const Attending& a, const UnitLayout& layout, const QueryTile& tile, RoundedQueries queries,
                            int slab)
@@ -70,7 +75,7 @@ class TileAttention {
         layout_(layout),
         tile_(tile),
         queries_(queries.runs),
-        first_tile_(slab * kTiles),
+        first_step_(slab * kSteps),
         shared_begin_(a.first_key(tile.position(kTileQueries - 1))),
         shared_end_(a.end_key(tile.sequence, tile.position(0))) {
 #pragma unroll
@@ -100,18 +105,25 @@ class TileAttention {
     // A slot past the end may hold NaN, which even a share of 0 would spread.
     const int left = tile_.sequence.length - first_key - 2 * (own_lane() % 4);
     const auto mask = [&](int run) { return left - 8 * run >= 2 ? ~0U : left - 8 * run == 1 ? 0xFFFFU : 0U; };
-    const uint4* values = unit + layout_.values_offset() + first_tile_ * kLanes + own_lane();
-    const int last = layout_.value_tiles - first_tile_ - 1;
-    if (first_key + kUnitKeys <= tile_.sequence.length && last >= kTiles - 1) {
-#pragma unroll
-      for (int i = 0; i < kTiles; ++i) multiply_add(sums_[i], shares[0], shares[1], values[i * kLanes]);
-    } else {
+    const auto add_masked = [&](int i, const Octet& all) {
+      multiply_add(sums_[i], shares[0], shares[1],
+                   Octet{all.x & mask(0), all.y & mask(1), all.z & mask(2), all.w & mask(3)});
+    };
+    const uint4* values = unit + layout_.values_offset() + first_step_ * layout_.value_step_pieces;
+    const int last = layout_.value_steps - first_step_ - 1;
+    if (a_.values.in_bytes) {
 #pragma unroll
       for (int i = 0; i < kTiles; ++i) {
-        const Octet all = values[min(i, last) * kLanes];
-        multiply_add(sums_[i], shares[0], shares[1],
-                     Octet{all.x & mask(0), all.y & mask(1), all.z & mask(2), all.w & mask(3)});
+        const uint4* step = values + min(i / 4, last) * kByteStep;
+        add_masked(i, scaled_codes(step, i % 4, step[kStepCodes + own_lane() % 4]));
       }
+    } else if (first_key + kUnitKeys <= tile_.sequence.length && last >= kSteps - 1) {
+#pragma unroll
+      for (int i = 0; i < kTiles; ++i) multiply_add(sums_[i], shares[0], shares[1], values[i * kLanes + own_lane()]);
+    } else {
+#pragma unroll
+      for (int i = 0; i < kTiles; ++i)
+        add_masked(i, values[min(i / 4, last) * kHalfStep + i % 4 * kLanes + own_lane()]);
     }
   }
 
@@ -132,32 +144,48 @@ class TileAttention {
   }
 
  private:
-  template <int kSteps>
-  __device__ static void score_steps(const uint4* queries, const uint4* keys, float (&scores)[4][4]) {
-    Octet read[4 * kSteps];
+  /// The lane's eight bytes of a run of a step.
+  __device__ static Octet scaled_codes(const uint4* step, int run, const Octet& scales) {
+    const uint2 codes = reinterpret_cast<const uint2*>(step)[run * kLanes + own_lane()];
+    return {times(signed_bytes(codes.x, false), scales.x), times(signed_bytes(codes.x, true), scales.y),
+            times(signed_bytes(codes.y, false), scales.z), times(signed_bytes(codes.y, true), scales.w)};
+  }
+
+  /// key_of(step, run) gives the lane's octet.
+  template <int kCount, class KeyOf>
+  __device__ void score_steps(int first, float (&scores)[4][4], const KeyOf& key_of) const {
+    Octet read[4 * kCount];
 #pragma unroll
-    for (int i = 0; i < 4 * kSteps; ++i) read[i] = keys[i * kLanes];
+    for (int i = 0; i < 4 * kCount; ++i) read[i] = key_of(first + i / 4, i % 4);
 #pragma unroll
-    for (int i = 0; i < 8 * kSteps; ++i) {
-      const uint4 query = queries[i / 4 * kLanes];
+    for (int i = 0; i < 8 * kCount; ++i) {
+      const uint4 query = queries_[(2 * first + i / 4) * kLanes + own_lane()];
       const Octet& key = read[i / 8 * 4 + i % 4];
       multiply_add(scores[i % 4], uint2{query.x, query.z}, uint2{query.y, query.w},
                    i / 4 % 2 ? uint2{key.z, key.w} : uint2{key.x, key.y});
     }
   }
 
-  __device__ void score(const uint4* unit, float (&scores)[4][4]) const {
-    // As many steps are read at once as usual heads have.
-    constexpr int kSteps = kTiles / 4;
-    const uint4* queries = queries_ + own_lane();
-    const uint4* keys = unit + own_lane();
+  template <class KeyOf>
+  __device__ void score_all(float (&scores)[4][4], const KeyOf& key_of) const {
     int step = 0;
 #pragma unroll 1
-    for (; step + kSteps <= layout_.key_steps; step += kSteps)
-      score_steps<kSteps>(queries + step * 2 * kLanes, keys + step * 4 * kLanes, scores);
+    for (; step + kSteps <= layout_.key_steps; step += kSteps) score_steps<kSteps>(step, scores, key_of);
 #pragma unroll 1
-    for (; step < layout_.key_steps; ++step)
-      score_steps<1>(queries + step * 2 * kLanes, keys + step * 4 * kLanes, scores);
+    for (; step < layout_.key_steps; ++step) score_steps<1>(step, scores, key_of);
+  }
+
+  __device__ void score(const uint4* unit, float (&scores)[4][4]) const {
+    if (!a_.keys.in_bytes) {
+      return score_all(
+          scores, [&, own = unit + own_lane()](int step, int run) { return (own + step * kHalfStep)[run * kLanes]; });
+    }
+    score_all(scores, [&](int step, int run) {
+      const uint4* first = unit + step * kByteStep;
+      const Half2 scale =
+          twice(reinterpret_cast<const Half2*>(first + kStepCodes)[own_lane() / 4 * 2 + run / 2], run % 2);
+      return scaled_codes(first, run, {scale, scale, scale, scale});
+    });
   }
 
   /// Turns one query's scores into shares of the stored values, and fades its sums to match.
@@ -209,7 +237,7 @@ class TileAttention {
   const UnitLayout& layout_;
   const QueryTile& tile_;
   const uint4* queries_;
-  int first_tile_;
+  int first_step_;
   int shared_begin_;  ///< With `shared_end_`: the keys that all the queries see.
   int shared_end_;
   float factors_[2];

@@ -88,11 +88,7 @@ class WeightTile {
   /// A group's scales (kind 0) or minimums, for both rows.
   __device__ Half2 scale(int kind, int group) const {
     if constexpr (kTwoLevel) {
-      // Under the byte 0x64, a byte is the F16 of 1024 more. It was stored with 128 more.
-      constexpr Half2 kOne = 0x3C003C00;
-      constexpr Half2 kLess1152 = 0xE480E480;
-      const Half2 raised = __byte_perm(scales_.at[kind * kScaleWords + group / 2], 0x64, group % 2 ? 0x4342 : 0x4140);
-      return times(times_plus(raised, kOne, kLess1152), row_scales_.at[kind]);
+      return times(signed_bytes(scales_.at[kind * kScaleWords + group / 2], group % 2), row_scales_.at[kind]);
     } else {
       return scales_.at[kind * kScaleWords + group];
     }
