@@ -267,6 +267,20 @@ Value causal_conv(const std::string& name, Value x, Floats taps) {
   return like(x, op::CausalConv{std::move(taps), state}, {x.node}, x.width());
 }
 
+Value pick_keys(const std::string& name, int64_t count, Value queries, Value keys, Value weights) {
+  check(count > 0 && queries.width() == weights.width() * keys.width(), "the heads that pick keys");
+  const int state = keys.builder->state({name, StateSpec::history, 1, keys.width(), 0});
+  return like(queries, op::PickKeys{state}, nodes_of(std::array{queries, keys, weights}), count);
+}
+
+Value attend_to_picks(const std::string& name, float scale, Value queries, Value keys, Value values, Value picks) {
+  check(queries.width() % keys.width() == 0, "attention's queries");
+  check(picks.builder->graph().nodes[picks.node].as<op::PickKeys>() != nullptr, "attention's picks");
+  const int state = keys.builder->state({name, StateSpec::history, 1, keys.width(), values.width()});
+  return like(queries, op::PickedAttention{scale, state}, nodes_of(std::array{queries, keys, values, picks}),
+              queries.width() / keys.width() * values.width());
+}
+
 Value recurrence(const std::string& name, op::Recurrence options, const RecurrenceInputs& inputs) {
   const auto& [queries, keys, values, decay, beta, probe, spread] = inputs;
   const int64_t heads = options.value_heads;

@@ -95,6 +95,8 @@ struct RecurrenceInputs {
 Value recurrence(const std::string& name, op::Recurrence options, const RecurrenceInputs& inputs);
 Value selective_scan(const std::string& name, Floats rates, Value x, Value step, Value b, Value c);
 Value causal_conv(const std::string& name, Value x, Floats taps);
+Value pick_keys(const std::string& name, int64_t count, Value queries, Value keys, Value weights);
+Value attend_to_picks(const std::string& name, float scale, Value queries, Value keys, Value values, Value picks);
 
 Value gather(Value x, op::Gather rows);
 Value select_outputs(Value x);

@@ -234,6 +234,20 @@ struct Attention {
   bool rounds = false;  ///< As Matrix::rounds, for the operands of both products.
 };
 
+/// (queries, keys, weights): adds the keys, of one head, to `state`, and scores each key so far by the sum over the
+/// query's heads of weight * relu(query . key). The result has the positions of the best, in rising order, and ends
+/// with -1s while there are fewer keys than it has columns. Of equal scores the earlier wins.
+struct PickKeys {
+  int state;
+};
+
+/// (queries, keys, values, picks): adds the keys and values, of one head, to `state`. Each query attends to the
+/// positions that PickKeys gave it.
+struct PickedAttention {
+  float scale;
+  int state;
+};
+
 /// (queries, keys, values): each run of `size` rows of a sequence attends to itself. The last may be shorter.
 struct BlockAttention {
   static constexpr float kApart = -100;
@@ -309,6 +323,6 @@ using Operation =
                  op::Concat, op::Repeat, op::SumHeads, op::Clamp, op::Custom, op::Arithmetic, op::Activate, op::Norm,
                  op::NormOverTime, op::Linear, op::Route, op::Spread, op::Mix, op::RopeAngles, op::Rope, op::Attention,
                  op::Remember, op::CausalConv, op::DepthwiseConv, op::Recurrence, op::SelectiveScan, op::SelectOutputs,
-                 op::Pool, op::Gather, op::BlockAttention, op::ResponseNorm>;
+                 op::Pool, op::Gather, op::BlockAttention, op::ResponseNorm, op::PickKeys, op::PickedAttention>;
 
 }  // namespace inferrel

@@ -27,10 +27,9 @@ Value latent_norm(const Scope& scope, Value x) {
   return normalize(x, {NormKind::rms, x.width(), 1e-6F, scope.floats({x.width()})});
 }
 
-Value project_queries(const Scope& layer, Value x, int64_t width) {
-  if (layer["attn_q"].has()) return linear(layer["attn_q"], x, width);
-  const Value narrow = linear(layer["attn_q_a"], x, layer.size("attention.q_lora_rank"));
-  return linear(layer["attn_q_b"], latent_norm(layer["attn_q_a_norm"], narrow), width);
+Value query_latent(const Scope& layer, Value x) {
+  if (layer["attn_q"].has()) return x;
+  return latent_norm(layer["attn_q_a_norm"], linear(layer["attn_q_a"], x, layer.size("attention.q_lora_rank")));
 }
 
 std::pair<Matrix, Matrix> expansions(const Scope& layer, const LatentHeads& heads, int64_t rank) {
@@ -67,14 +66,16 @@ Tensor value_expansion(const Tensor& both, const LatentHeads& heads) {
   return rows_of_each_head(both, heads, heads.plain, heads.value);
 }
 
-Value latent_attention(const Scope& layer, Value x, RopePairs pairs) {
+Value latent_attention(const Scope& layer, Value x, std::optional<RopePairs> pairs, const KeyPicker& pick) {
   const LatentHeads heads = latent_heads(layer);
   const int64_t rank = layer.size("attention.kv_lora_rank");
   const auto [to_keys, to_values] = expansions(layer, heads, rank);
   const op::RopeAngles angles = rope_angles(layer, heads.turned);
-  const auto turned = [&](Value part) { return rotate(part, angles, {heads.turned, pairs}); };
+  const auto turned = [&](Value part) { return pairs ? rotate(part, angles, {heads.turned, *pairs}) : part; };
 
-  const Value trained = project_queries(layer, x, heads.count * (heads.plain + heads.turned));
+  const Value narrow = query_latent(layer, x);
+  const Value trained =
+      linear(layer[layer["attn_q"].has() ? "attn_q" : "attn_q_b"], narrow, heads.count * (heads.plain + heads.turned));
   const Value queries = concat({product(slice_heads(trained, heads.count, 0, heads.plain), {to_keys}),
                                 turned(slice_heads(trained, heads.count, heads.plain, heads.turned))},
                                heads.count);
@@ -83,7 +84,9 @@ Value latent_attention(const Scope& layer, Value x, RopePairs pairs) {
   const Value keys = concat({latent, turned(slice(compressed, rank, heads.turned))});
 
   const op::Attention core{heads.count, 1, keys.width(), rank, static_cast<float>(score_scale(layer, heads))};
-  const Value mixed = attend(layer, core, {sharpened_by_position(layer, queries), keys, latent});
+  const Value sharpened = sharpened_by_position(layer, queries);
+  const Value mixed = pick ? attend_to_picks(layer["attn"].name(), core.scale, sharpened, keys, latent, pick(narrow))
+                           : attend(layer, core, {sharpened, keys, latent});
   return linear(layer["attn_output"], product(mixed, {to_values}), x.width());
 }
 

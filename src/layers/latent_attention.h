@@ -1,15 +1,20 @@
 #pragma once
 
+#include <functional>
+
 #include "graph/builder.h"
 #include "graph/scope.h"
 
 namespace inferrel {
 
+/// From the narrow vector of which a token's queries are made, to the positions that they attend to.
+using KeyPicker = std::function<Value(Value query_latent)>;
+
 /// Attention whose keys and values are all expanded from one short latent vector for each token.
 ///
 /// The expansion is never carried out: its key part moves to the queries and its value part to the result. So all
-/// heads attend to the latent vectors themselves, and only those are remembered.
-Value latent_attention(const Scope& layer, Value x, RopePairs pairs);
+/// heads attend to the latent vectors themselves, and only those are remembered. Without `pairs` there is no RoPE.
+Value latent_attention(const Scope& layer, Value x, std::optional<RopePairs> pairs, const KeyPicker& pick = {});
 
 /// The widths of a head, as the model was trained.
 struct LatentHeads {

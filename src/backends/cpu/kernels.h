@@ -111,6 +111,11 @@ struct Kernels {
   int64_t (*partial_floats)(const HeadFormat& format, int64_t query_rows) = nullptr;
   void (*attend_to_span)(const AttentionTask& task, int64_t span, float* scratch, float* partial) = nullptr;
   void (*join_spans)(const AttentionTask& task, const Rows& partials) = nullptr;
+  /// op::PickKeys' score of each position of a page, for a query that has a row for each head.
+  void (*score_keys)(const HeadFormat& format, std::byte* head, const Rows& query, const float* weights,
+                     float* scores) = nullptr;
+  void (*copy_key_value)(const HeadFormat& format, std::byte* from, int64_t from_slot, std::byte* to,
+                         int64_t slot) = nullptr;
 
   /// Floats in one head's matrix.
   int64_t (*recurrent_floats)(int64_t key_width, int64_t value_width) = nullptr;

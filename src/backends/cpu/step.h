@@ -82,6 +82,9 @@ void run_on_tiles(const op::Linear& linear, const Step& step);
 // attention.cpp
 void run(const op::Attention& attention, const Step& step);
 void run(const op::Remember& remember, const Step& step);
+// picked_attention.cpp
+void run(const op::PickKeys& pick, const Step& step);
+void run(const op::PickedAttention& attention, const Step& step);
 // routing.cpp
 void run(const op::Route& route, const Step& step);
 void run(const op::Spread& spread, const Step& step);

@@ -76,6 +76,17 @@ class PageMatrix {
     }
   }
 
+  /// Takes a position of a matrix of the same form, bit for bit. place(slot, column) is where an element lies.
+  void copy(const PageMatrix& from, int64_t from_slot, int64_t slot, const auto& place) const {
+    const auto copy_as = [&]<class Stored>(Stored* to) {
+      for (int64_t column = 0; column < width_; ++column)
+        to[place(slot, column)] = from.elements<Stored>()[place(from_slot, column)];
+    };
+    coded_ ? copy_as(elements<int8_t>()) : half_ ? copy_as(elements<hwy::float16_t>()) : copy_as(elements<float>());
+    for (int64_t block = 0; coded_ && block * kCodeBlock < width_; ++block)
+      scales()[block * kPageTokens + slot] = from.scales()[block * kPageTokens + from_slot];
+  }
+
  private:
   float* scales() const { return reinterpret_cast<float*>(start_); }
   template <class Stored>
@@ -146,14 +157,26 @@ struct HeadPage {
         values(reinterpret_cast<std::byte*>(value_scales + kPageTokens) + key_bytes(format), format.value_width,
                format.half, format.coded_values) {}
 
+  size_t key_place(size_t slot, size_t column) const {
+    return (slot / kPanelRows * key_width + column) * kPanelRows + slot % kPanelRows;
+  }
+  static size_t value_place(size_t slot, size_t column) {
+    return (column / kPanelRows * kPageTokens + slot) * kPanelRows + column % kPanelRows;
+  }
+
+  void copy(const HeadPage& from, int64_t from_slot, int64_t slot) const {
+    key_scales[slot] = from.key_scales[from_slot];
+    value_scales[slot] = from.value_scales[from_slot];
+    keys.copy(from.keys, from_slot, slot, [&](size_t at, size_t column) { return key_place(at, column); });
+    values.copy(from.values, from_slot, slot, [](size_t at, size_t column) { return value_place(at, column); });
+  }
+
   void store(const float* key, const float* value, int64_t slot) const {
     key_scales[slot] = keys.store(key, slot, [&](auto* elements, int64_t column, auto stored) {
-      elements += slot / kPanelRows * kPanelRows * key_width + slot % kPanelRows;
-      for (const auto element : stored) elements[column++ * kPanelRows] = element;
+      for (const auto element : stored) elements[key_place(slot, column++)] = element;
     });
     value_scales[slot] = values.store(value, slot, [&](auto* elements, int64_t column, auto stored) {
-      std::ranges::copy(stored,
-                        elements + (column / kPanelRows * kPageTokens + slot) * kPanelRows + column % kPanelRows);
+      std::ranges::copy(stored, elements + value_place(slot, column));
     });
   }
 
