@@ -58,7 +58,8 @@ std::string harmless(std::string_view text) {
 
 std::string read_document(const std::string& file) {
   std::string text =
-      file == "-" ? checked_utf8(read_standard_input(), "standard input") : checked_utf8(read_text_file(file), file);
+      file == "-" ? checked_utf8(without_byte_order_mark(read_standard_input(), "standard input"), "standard input")
+                  : checked_utf8(read_text_file(file), file);
   if (text.ends_with('\n')) text.resize(text.size() - (text.ends_with("\r\n") ? 2 : 1));
   return text;
 }
