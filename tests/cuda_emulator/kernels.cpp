@@ -6,6 +6,7 @@
 #include "backends/cuda/kernels/attention_f32.cu"
 #include "backends/cuda/kernels/expansion.cu"
 #include "backends/cuda/kernels/linear.cu"
+#include "backends/cuda/kernels/picking.cu"
 #include "backends/cuda/kernels/product_one_row.cu"
 #include "backends/cuda/kernels/product_tiled.cu"
 #include "backends/cuda/kernels/recurrences.cu"

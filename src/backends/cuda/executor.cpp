@@ -151,8 +151,7 @@ class CudaExecutor final : public Executor {
     for (const int input : node.inputs) inputs_.push_back(input == kNone ? DeviceRows{} : values_[input]);
     if (const auto on_host = plan_.host_nodes.find(id); on_host != plan_.host_nodes.end()) {
       on_host->second.run(stream_, host_workspace_, inputs_, out);
-    } else if constexpr (!std::is_same_v<Op, op::Custom> && !std::is_same_v<Op, op::PickKeys> &&
-                         !std::is_same_v<Op, op::PickedAttention>) {
+    } else if constexpr (!std::is_same_v<Op, op::Custom>) {
       const Ragged& input_axis = node.inputs.empty() ? axis : upload_.axis(graph_.nodes[node.inputs[0]].axis);
       cuda::run(operation, Step{stream_, workspace_, program_, program_.precision(), program_.network().states,
                                 upload_.batch(), plan_.matrices[id], plan_.heads[id], inputs_, input_axis, out, axis});

@@ -32,8 +32,11 @@ int64_t working_bytes(const Plan& plan) {
 CudaProgram::CudaProgram(const Network& network, Precision precision, const Machine& machine)
     : network_(network), precision_(precision), machine_(machine), advice_{kBatchTokens, 0} {
   for (const auto& [entry, graph] : network.graphs) {
-    if (std::ranges::any_of(graph.nodes, [](const Node& node) { return node.as<op::PickKeys>() != nullptr; }))
-      fail("attention to picked keys does not run on a GPU; use --device cpu");
+    for (const Node& node : graph.nodes) {
+      if (const auto* pick = node.as<op::PickKeys>()) picked_states_.insert(network.states[pick->state].name);
+      if (const auto* attention = node.as<op::PickedAttention>())
+        picked_states_.insert(network.states[attention->state].name);
+    }
     advice_.working_memory += working_bytes(plans_.try_emplace(entry, graph).first->second);
   }
   const std::map<std::string, DeviceMatrix> uploaded = upload_weights();

@@ -32,7 +32,9 @@ class CudaProgram final : public Program, public Parameters {
   CudaProgram(const Network& network, Precision precision, const Machine& machine);
 
   std::unique_ptr<Executor> executor(Entry entry) const override;
-  int64_t page_bytes(const StateSpec& state) const override { return cuda::page_bytes(state, precision_); }
+  int64_t page_bytes(const StateSpec& state) const override {
+    return cuda::page_bytes(state, picked_states_.contains(state.name) ? Precision::f32 : precision_);
+  }
   BatchAdvice advice() const override { return advice_; }
 
   const Network& network() const { return network_; }
@@ -47,6 +49,7 @@ class CudaProgram final : public Program, public Parameters {
   Precision precision_;
   Machine machine_;
   std::map<Entry, Plan> plans_;
+  std::set<std::string> picked_states_;  ///< They are read a position at a time, which only the F32 pages suit.
   BatchAdvice advice_{};
   std::shared_ptr<std::byte> weights_;
   mutable std::mutex parameters_mutex_;

@@ -133,6 +133,8 @@ void run(const op::Embed& embed, const Step& step);
 // kernels/attention.cu
 void run(const op::Attention& attention, const Step& step);
 void run(const op::BlockAttention& blocks, const Step& step);
+void run(const op::PickKeys& pick, const Step& step);
+void run(const op::PickedAttention& attention, const Step& step);
 void run(const op::Remember& remember, const Step& step);
 // kernels/routing.cu
 void run(const op::Route& route, const Step& step);

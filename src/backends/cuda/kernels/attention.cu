@@ -99,6 +99,31 @@ void run(const op::BlockAttention& blocks, const Step& step) {
   attend(attending, step);
 }
 
+void run(const op::PickKeys& pick, const Step& step) {
+  Step exact = step;
+  exact.precision = Precision::f32;
+  const int64_t width = step.inputs[1].width;
+  Attending attending = bind(exact, pick.state, 1, plain_heads(step.inputs[1], width), plain_heads({}, 0));
+  attending.queries = plain_heads(step.inputs[0], width);
+  store_f32(attending, step);
+  pick_keys(attending, step.inputs[2], step);
+}
+
+void run(const op::PickedAttention& attention, const Step& step) {
+  Step exact = step;
+  exact.precision = Precision::f32;
+  const int64_t width = step.inputs[kKeys].width;
+  Attending attending = bind({.heads = step.inputs[kQueries].width / width,
+                              .kv_heads = 1,
+                              .key_width = width,
+                              .value_width = step.inputs[kValues].width,
+                              .scale = attention.scale,
+                              .state = attention.state},
+                             exact);
+  attending.picks = step.inputs[3];
+  attend_f32(attending, step);
+}
+
 void run(const op::Remember& remember, const Step& step) {
   const StateSpec& state = step.states[remember.state];
   Attending attending = bind(step, remember.state, state.heads, plain_heads(step.inputs[0], state.key_width),

@@ -102,6 +102,7 @@ struct Attending {
   const float* block_bias;  ///< With the next two, as in op::BlockAttention, whose blocks are the chunks.
   const int32_t* regions;
   int region_count;
+  DeviceRows picks;  ///< If there are any, a query sees only these positions. For F32 pages alone.
 
   constexpr int64_t page_bytes() const { return int64_t{kv_heads} * head_bytes; }
   constexpr bool changes_scores() const { return soft_cap != 0 || slopes || distance_bias || block_bias; }
@@ -144,6 +145,15 @@ struct Attending {
   }
 };
 
+/// In an F32 page. Its value follows it.
+__device__ inline float* key_at(const Attending& a, const Attended& sequence, int position, int kv_head) {
+  return reinterpret_cast<float*>(a.page(sequence, position, kv_head)) +
+         position % kPagePositions * (a.keys.width + a.values.width);
+}
+
+// picking.cu
+/// Fills `step.out` as op::PickKeys says, from keys that are stored.
+void pick_keys(const Attending& attending, DeviceRows weights, const Step& step);
 // attention_f32.cu
 int f32_head_bytes(const Heads& keys, const Heads& values);
 void store_f32(const Attending& attending, const Step& step);

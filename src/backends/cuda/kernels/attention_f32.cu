@@ -13,11 +13,6 @@ __device__ void copy_head(const Heads& heads, int row, int head, float* out) {
   }
 }
 
-__device__ float* key_at(const Attending& a, const Attended& sequence, int position, int kv_head) {
-  return reinterpret_cast<float*>(a.page(sequence, position, kv_head)) +
-         position % kPagePositions * (a.keys.width + a.values.width);
-}
-
 /// A warp for each row and head.
 __global__ void copy_kernel(const __grid_constant__ Attending a) {
   take_turn();
@@ -38,7 +33,10 @@ __global__ void attend_kernel(const __grid_constant__ Attending a) {
   const Attended sequence = a.sequence(a.axis.sequence_of(row));
   const int position = sequence.position + row - sequence.first_row;
   const int begin = a.first_key(position);
-  const int end = a.end_key(sequence, position);
+  const int end = a.picks.data ? min(position + 1, a.picks.width) : a.end_key(sequence, position);
+  const auto key_of = [&](int index) {
+    return key_at(a, sequence, a.picks.data ? static_cast<int>(a.picks.row(row)[index]) : index, kv_head);
+  };
   float* const query = shared_memory<float>();
   float* const sums = query + a.keys.width;
   copy_head(a.queries, row, head, query);
@@ -50,7 +48,7 @@ __global__ void attend_kernel(const __grid_constant__ Attending a) {
     __syncwarp();
     float score = -INFINITY;
     if (const int other = first + own_lane(); other < end) {
-      const float* key = key_at(a, sequence, other, kv_head);
+      const float* key = key_of(other);
       float dot = 0;
       for (int i = 0; i < a.keys.width; ++i) dot = fmaf(query[i], key[i], dot);
       score = a.changed(dot * a.scale, head, position, other);
@@ -64,7 +62,7 @@ __global__ void attend_kernel(const __grid_constant__ Attending a) {
     for (int column = own_lane(); column < a.values.width; column += kLanes) {
       float sum = 0;
       for (int i = 0; i < kLanes && first + i < end; ++i) {
-        sum = fmaf(shares[i], key_at(a, sequence, first + i, kv_head)[a.keys.width + column], sum);
+        sum = fmaf(shares[i], key_of(first + i)[a.keys.width + column], sum);
       }
       sums[column] = fmaf(sums[column], fade, sum);
     }
