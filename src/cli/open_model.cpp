@@ -70,6 +70,7 @@ std::shared_ptr<Device> chosen_device(const CommonArguments& common, int64_t mem
 }
 
 std::shared_ptr<const Model> load_model(const CommonArguments& common, Definition definition) {
+  if (definition.text_only) note("Images and sound are not supported: only this model's text part is loaded.");
   return std::make_shared<Model>(std::move(definition), chosen_device(common),
                                  common.precision == "f32" ? Precision::f32 : Precision::automatic);
 }

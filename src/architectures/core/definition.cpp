@@ -1,7 +1,6 @@
 #include "architectures/core/definition.h"
 
 #include <algorithm>
-#include <array>
 
 #include "architectures/core/adaptation.h"
 #include "architectures/core/decoder.h"
@@ -49,16 +48,18 @@ bool has_language_head(const ArchitectureRegistry::Record& record, const Checkpo
   return writes && std::ranges::find_first_of(classes, record.hf) != classes.end();
 }
 
-/// A folder describes its towers, Ollama's files hold them, and `convert` leaves a key in their place.
+/// A folder describes its towers, Ollama's files hold them, and converters leave a key or the model card's tag.
 bool has_other_senses(const Checkpoint& checkpoint) {
-  const auto holds = [](const auto& map, const std::string& start) {
-    const auto next = map.lower_bound(start);
-    return next != map.end() && next->first.starts_with(start);
+  const auto holds_any = [](const auto& map, std::initializer_list<std::string> starts) {
+    return std::ranges::any_of(starts, [&](const std::string& start) {
+      const auto next = map.lower_bound(start);
+      return next != map.end() && next->first.starts_with(start);
+    });
   };
-  const auto describes = [&](const char* key) { return holds(checkpoint.metadata.entries(), key); };
-  return std::ranges::any_of(std::array{"vision_config.", "audio_config.", "vq_config.", "inferrel.text_only"},
-                             describes) ||
-         holds(checkpoint.tensors, "v.") || holds(checkpoint.tensors, "a.");
+  const auto* tags = std::get_if<Metadata::Strings>(checkpoint.metadata.find("general.tags"));
+  return holds_any(checkpoint.metadata.entries(),
+                   {"vision_config.", "audio_config.", "vq_config.", "inferrel.text_only"}) ||
+         holds_any(checkpoint.tensors, {"v.", "a."}) || (tags && std::ranges::count(*tags, "image-text-to-text") > 0);
 }
 
 Capabilities capabilities_of(const Definition& model, Capabilities usual) {
