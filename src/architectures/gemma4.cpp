@@ -6,6 +6,7 @@
 
 #include "architectures/gemma_family.h"
 #include "base/error.h"
+#include "layers/layer_embeddings.h"
 
 namespace inferrel {
 namespace {
@@ -53,21 +54,6 @@ Value scaled_experts(const Scope& layer, Value x) {
   const Scope down = layer["ffn_down_exps"];
   const Matrix factors{down["scale"].name(), reshape(down.tensor({count}, "scale"), {count, 1, 1})};
   return mix(outputs * expert_product(slice(routing, 0, 1) * 0.0 + 1.0, {factors}, routing), routing);
-}
-
-/// A run of `width` values for each layer, from a table of their own and from the token's embedding.
-Value layer_embeddings(const Scope& model, Value tokens, Value x, int64_t width) {
-  const int64_t all = model.size("block_count") * width;
-  const Scope table = model["per_layer_token_embd"];
-  const Value stored = embed(table.matrix({table.first_extent(), all}), tokens) * std::sqrt(width);
-  const Value projected = linear(model["per_layer_model_proj"], x, all) * (1 / std::sqrt(x.width()));
-  return (rms_norm(model["per_layer_proj_norm"], projected, width) + stored) * std::sqrt(0.5);
-}
-
-Value embedding_branch(const Scope& layer, Value x, Value embedding) {
-  const Value gate =
-      activate(linear(layer["inp_gate"], x, embedding.width()), activation(layer, Activation::gelu_tanh));
-  return rms_norm(layer["post_norm"], linear(layer["proj"], gate * embedding, x.width()));
 }
 
 /// `transformers` saves what differs in full layers for each of them. The tensors' shapes show that they agree.
@@ -123,12 +109,11 @@ void map_both_ropes(FolderView& folder) {
 class Gemma4 : public GemmaFamily {
   Value run_blocks(const Scope& model, Value tokens) const override {
     Value x = embedding(model, tokens);
-    constexpr std::string_view kWidth = "embedding_length_per_layer_input";
-    const int64_t width = model.integer(kWidth, 0) == 0 ? 0 : model.size(kWidth);
-    const Value embeddings = width ? layer_embeddings(model, tokens, x, width) : Value{};
+    const bool has_embeddings = model.integer("embedding_length_per_layer_input", 0) != 0;
+    const Value embeddings = has_embeddings ? layer_embeddings(model, tokens, x) : Value{};
     for (const Scope& layer : own_layers(model)) {
       x = block(layer, x);
-      if (width) x += embedding_branch(layer, x, slice(embeddings, layer.layer() * width, width));
+      if (has_embeddings) x += embedding_branch(layer, x, embeddings);
       if (const Scope scale = layer["layer_output_scale"]; scale.has()) x = x * scale.floats({1})[0];
     }
     return x;
@@ -148,14 +133,8 @@ class Gemma4 : public GemmaFamily {
         {{"global_head_dim", 512}, {"head_dim", 256}, {"num_kv_shared_layers", 0}, {"hidden_size_per_layer_input", 0}});
     folder.require("use_bidirectional_attention", "vision");
     folder.alias({{"num_experts_per_tok", "top_k_experts"}, {"moe_intermediate_size", "expert_intermediate_size"}});
-    folder.drop({"vision_tower", "vision_embedder", "audio_tower", "embed_vision", "embed_audio"});
-    folder.rename({{"embed_tokens_per_layer", "per_layer_token_embd"},
-                   {"per_layer_model_projection", "per_layer_model_proj"},
-                   {"per_layer_projection_norm", "per_layer_proj_norm"},
-                   {"per_layer_input_gate", "inp_gate"},
-                   {"per_layer_projection", "proj"},
-                   {"post_per_layer_input_norm", "post_norm"},
-                   {"layer_scalar", "layer_output_scale.weight"},
+    map_layer_embeddings(folder);
+    folder.rename({{"layer_scalar", "layer_output_scale.weight"},
                    {"router.proj", "ffn_gate_inp"},
                    {"router.scale", "ffn_gate_inp.scale"},
                    {"router.per_expert_scale", "ffn_down_exps.scale"},
@@ -173,8 +152,6 @@ class Gemma4 : public GemmaFamily {
                  {"attention.key_length_swa", "head_dim"},
                  {"attention.value_length_swa", "head_dim"},
                  {"rope.dimension_count_swa", "head_dim"},
-                 {"attention.shared_kv_layers", "num_kv_shared_layers"},
-                 {"embedding_length_per_layer_input", "hidden_size_per_layer_input"},
                  {"tokenizer.ggml.suppress_tokens", "generation_config.suppress_tokens"}});
   }
 };

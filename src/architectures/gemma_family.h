@@ -35,6 +35,27 @@ class GemmaFamily : public Decoder {
     folder.copy({{"final_logit_softcapping", "final_logit_softcapping"}});
   }
 
+  /// RoPE's settings for full layers, and the base of the sliding ones. Comes after `map_sandwich`.
+  static void map_two_bases(FolderView& folder) {
+    folder.require("rope_parameters.sliding_attention.rope_type", "default");
+    map_rope(folder, "rope_parameters.full_attention.");
+    folder.copy({{"rope.freq_base_swa", "rope_local_base_freq"},
+                 {"rope.freq_base_swa", "rope_parameters.sliding_attention.rope_theta"}});
+  }
+
+  /// What Gemma 3n and 4 share: towers, an embedding for each layer, and shared keys. Comes before `map_sandwich`.
+  static void map_layer_embeddings(FolderView& folder) {
+    folder.drop({"vision_tower", "vision_embedder", "audio_tower", "embed_vision", "embed_audio"});
+    folder.rename({{"embed_tokens_per_layer", "per_layer_token_embd"},
+                   {"per_layer_model_projection", "per_layer_model_proj"},
+                   {"per_layer_projection_norm", "per_layer_proj_norm"},
+                   {"per_layer_input_gate", "inp_gate"},
+                   {"per_layer_projection", "proj"},
+                   {"post_per_layer_input_norm", "post_norm"}});
+    folder.copy({{"attention.shared_kv_layers", "num_kv_shared_layers"},
+                 {"embedding_length_per_layer_input", "hidden_size_per_layer_input"}});
+  }
+
   /// Up to Gemma 3, norms store their weight less one.
   static void add_one_to_norms(FolderView& folder) {
     folder.transform(

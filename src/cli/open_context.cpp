@@ -63,7 +63,14 @@ ContextOptions context_options(const CommonArguments& common, const ContextArgum
 }
 
 std::unique_ptr<Context> open_context(const CommonArguments& common, const ContextArguments& arguments) {
-  const std::shared_ptr<const Model> model = load_model(common, open_generator(common, arguments));
+  return open_context(common, arguments, open_definition(common, {}, arguments.length));
+}
+
+std::unique_ptr<Context> open_context(const CommonArguments& common, const ContextArguments& arguments,
+                                      Definition definition) {
+  require(definition, &Capabilities::generate);
+  apply_cache_types(arguments, definition);
+  const std::shared_ptr<const Model> model = load_model(common, std::move(definition));
   auto context = std::make_unique<Context>(model, context_options(common, arguments, *model));
   if (const int64_t trained = model->context_length(); arguments.length == 0 && context->length() < trained) {
     note(str("Memory allows a context of {} of the model's {} tokens.", context->length(), trained));

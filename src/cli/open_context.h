@@ -37,5 +37,8 @@ void apply_cache_types(const ContextArguments& arguments, Definition& definition
 ContextOptions context_options(const CommonArguments& common, const ContextArguments& arguments, const Model& model);
 
 std::unique_ptr<Context> open_context(const CommonArguments& common, const ContextArguments& arguments);
+/// For a command that has opened the definition already, with the arguments' length.
+std::unique_ptr<Context> open_context(const CommonArguments& common, const ContextArguments& arguments,
+                                      Definition definition);
 
 }  // namespace inferrel::cli

@@ -14,6 +14,7 @@ REAL = {
     "bert": "MiniLM, e5, ms-marco, BERT, RoBERTa, XLM-R",
     "gpt2": "gpt2",
     "llama": "SmolLM2",
+    "modern-bert": "granite-embedding-small-english-r2",
     "t5": "t5-small, flan-t5-small",
 }
 

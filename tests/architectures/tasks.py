@@ -13,6 +13,7 @@ from support.byte_tokenizer import SPECIAL, VOCABULARY, encode
 from support.program import array, id_list, logits
 
 LENGTH = 150  # more than two pages of the cache
+MASK = SPECIAL.index("<unk>")  # for diffusion models
 EXACT = ("--precision", "f32")
 
 
@@ -55,6 +56,13 @@ class Logits(Task):
 
     def llama_cpp(self, path):
         return llama_cpp.evaluate(path, self.tokens, self.source)
+
+
+class MaskedLogits(Logits):
+    """A diffusion model's. It reads a text whole, so only the threads can differ."""
+
+    def rearranged(self, path, *flags):
+        yield self.inferrel(path, *flags, "-t", 2)
 
 
 class Vectors(Task):
@@ -153,4 +161,4 @@ class AudioVectors(Task):
         return model.base_model(**inputs).last_hidden_state[0].numpy()
 
 
-BY_CAPABILITY = {"generate": Logits, "embed_text": TextVectors, "embed_audio": AudioVectors}
+BY_CAPABILITY = {"generate": Logits, "embed_text": TextVectors, "embed_audio": AudioVectors, "unmask": MaskedLogits}

@@ -73,7 +73,7 @@ def check_variant(name, variant, scratch):
     task.check_more(path, exact)
     check_same_bits(task, path, exact, *EXACT)
     check_default_precision(task, path, exact)
-    if isinstance(task, Logits):
+    if "generate" in CAPABILITIES[name] and isinstance(task, Logits):
         check_among_other_sequences(path)
     if built.gguf and built.folder:
         assert_close(task.inferrel(built.folder, *EXACT, "-t", 1), exact)
@@ -110,5 +110,6 @@ def test_parity_on_a_gpu(name, subtests, tmp_path_factory):
             exact = task.inferrel(path, *EXACT, "--device", GPU)
             assert_matches_oracle(exact, variant, built)
             assert_mostly_close(task.inferrel(path, "--device", GPU), exact)
-            if index == 0 and isinstance(task, Logits):  # each start on a GPU takes about a second
+            # Each start on a GPU takes about a second.
+            if index == 0 and "generate" in CAPABILITIES[name] and isinstance(task, Logits):
                 check_among_other_sequences(path, GPU)
