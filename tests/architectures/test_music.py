@@ -148,7 +148,7 @@ def test_a_long_recording_is_heard_in_equal_passes(folders):
     windows = hear(folders["mert2"], [samples], "--windows", *flags)
     assert_within(windows, [frames.unflatten(0, (4, -1)).mean(1)], 2e-4)
     assert windows[0]["times"] == [[0, 11], [11, 22], [22, 33], [33, 44]]
-    assert "a pass of" in refusal_of(folders["mert2"], samples, "--pass-seconds", 0.01)
+    assert "a pass of" in refusal_of(folders["mert2"], samples, "--pass-seconds", 0.1)
 
 
 def test_windows_and_their_times(folders):
@@ -169,11 +169,11 @@ def test_windows_and_their_times(folders):
 
 def test_clamp3_reads_in_chunks_of_128(tmp_path):
     model = music.new_model("clamp3")
-    model.rate = model.mert.rate = 800  # so that ten minutes are few samples
+    model.rate = model.mert.rate = 1000  # so that ten minutes are few samples
     folder = music.tiny_folder("clamp3", tmp_path, model)
-    recordings = [sound(pieces * 4000, 800) for pieces in (126, 127)]
+    recordings = [sound(pieces * 5000, 1000) for pieces in (126, 127)]
     assert_within(
-        hear(folder, recordings, *EXACT, rate=800), [song("clamp3", model, each) for each in recordings], 8e-5
+        hear(folder, recordings, *EXACT, rate=1000), [song("clamp3", model, each) for each in recordings], 8e-5
     )
     long_texts = [("many words " * 60)[:length] for length in (126, 127, 254, 600)]
     assert_within(read(folder, long_texts, *EXACT), texts(model, long_texts), 8e-5)
@@ -213,7 +213,9 @@ def test_a_companion_may_stand_beside_the_folder(name, companion, folders, tmp_p
 @pytest.mark.parametrize("file_type", ["F32", "F16", "BF16", "Q8_0", "Q4_K_M"])
 @pytest.mark.parametrize("name", NAMES)
 def test_files_of_clap_cpp(name, file_type, tmp_path):
-    model, path = music.new_model(name), tmp_path / "model.gguf"
+    # Q4_K needs rows of 256.
+    sizes = {"width": 256, "layers": 1} if file_type == "Q4_K_M" and name != "clap" else {}
+    model, path = music.new_model(name, **sizes), tmp_path / "model.gguf"
     assert file_type.removesuffix("_M") in clap_cpp.write_file(path, name, model, file_type)
     recordings = [sound(30001, model.rate)]
     expected = [song(name, model, recordings[0])]
