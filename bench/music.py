@@ -2,19 +2,22 @@
 """Time the music models beside PyTorch, at their published sizes with random weights, and print the ratios.
 
 Speeds are seconds of audio per second, from samples to a song's vector. inferrel is timed between the lines that
-`embed` prints, so it pays for reading WAV files, and not for loading the model. The engines take turns, and a ratio is
-the median over the rounds of the ratio within a round. Cosines are against PyTorch in F32.
+`embed` prints, so neither engine pays for loading the model. They take turns, and a ratio is the median over the rounds
+of the ratio within a round. Its cap is the ratio at 90% of the processor's peak for inferrel's precision. Cosines are
+against PyTorch in F32.
 """
 
 import argparse
 import copy
 import json
 import os
+import platform
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import wave
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +25,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from music_models import MODELS, FrameModel, Music, synthetic_music
+from torch.utils.flop_counter import FlopCounterMode
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,7 @@ def cosine(ours: torch.Tensor, theirs: torch.Tensor) -> float:
 def least_frame_cosines(arguments: argparse.Namespace, model: FrameModel, paths: dict[str, Path], work: Path) -> str:
     """A mean over time hides rounding, so this compares single frames too."""
     clips = model.clips(write_song(work / "clip.wav", model.clip_seconds, model.rate))
-    expected = model.states(clips.to(arguments.device))[-1][0]
+    expected = model.states(clips.to(arguments.torch_device))[-1][0]
     cosines = []
     for label, path in paths.items():
         command = [
@@ -102,55 +106,95 @@ def prepare(arguments: argparse.Namespace, name: str, work: Path) -> tuple[Music
         (paths["default"] / "tokenizer.json").write_text(json.dumps(tokenizer))
         command = [arguments.program, "convert", str(paths["default"]), "-q", "Q8_0", "-o", str(paths["Q8_0"])]
         subprocess.run(command, check=True, stderr=subprocess.DEVNULL)
-    return model.to(arguments.device), paths
+    return model.to(arguments.torch_device), paths
 
 
-def compare(arguments: argparse.Namespace, name: str, work: Path) -> str:
-    on_cpu = arguments.device == "cpu"
+def measure_peaks(threads: int) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as work:
+        source, program = Path(__file__).with_name("peaks.cpp"), f"{work}/peaks"
+        subprocess.run(["c++", "-std=gnu++20", "-O2", "-march=native", source, "-o", program], check=True)
+        peaks: dict[str, float] = json.loads(subprocess.check_output([program, str(threads)]))
+    return peaks
+
+
+def multiply_adds_in_a_second(model: Music, samples: torch.Tensor) -> float:
+    """Of products, convolutions and attention, as PyTorch counts them on one clip on the CPU."""
+
+    def attention(queries: torch.Size, keys: torch.Size, *_: object, **__: object) -> int:
+        return 4 * queries.numel() * keys[-2]
+
+    uncounted = {torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: attention}
+    with FlopCounterMode(display=False, custom_mapping=uncounted) as counter:
+        model(model.clips(samples)[:1])
+    return float(counter.get_total_flops() / 2 / model.clip_seconds)
+
+
+def bf16_share() -> float:
+    """PyTorch's speed at a product in BF16 on the CPU, against F32. Without instructions for it, it is hopeless."""
+
+    def seconds(matrix: torch.Tensor) -> float:
+        return min(timeit.repeat(lambda: torch.nn.functional.linear(matrix, matrix), number=1, repeat=3))
+
+    matrix = torch.randn(768, 768)
+    return seconds(matrix) / seconds(matrix.bfloat16())
+
+
+def best_batch(peer: Music, samples: torch.Tensor, sizes: list[int], device: str) -> int:
+    """Trying them also warms the model up."""
+
+    def speed(size: int) -> float:
+        part = samples[: size * peer.clip_seconds * peer.rate]
+        tries = 1 if device == "cpu" and peer.dtype == torch.float32 else 2
+        return max(time_pytorch(peer, part, size, device, 1).speed for _ in range(tries))
+
+    return sizes[0] if device == "cpu" and len(sizes) == 1 else max(sizes, key=speed)
+
+
+def compare(arguments: argparse.Namespace, name: str, work: Path) -> dict[str, str]:
+    device = arguments.torch_device
+    on_cpu = device == "cpu"
     model, paths = prepare(arguments, name, work)
     seconds = arguments.seconds or (480 if not on_cpu else 120 if name == "clap" else max(20, model.clip_seconds))
-    repeats = arguments.repeats or (2 if on_cpu else 12)
+    repeats = arguments.repeats or (1 if on_cpu else 12)
     samples = write_song(work / "song.wav", seconds, model.rate)
-    peers = {"F32": model, "BF16": copy.deepcopy(model).bfloat16()}
-
-    # Each type takes the batch that suits it. Trying them also warms it up.
-    clips = seconds // model.clip_seconds
-    sizes = sorted({min(size, clips) for size in ((1, 4) if on_cpu else (4, 16, 96))})
-    batches = {}
-    for label, peer in peers.items():
-        speeds = {}
-        for size in sizes:
-            part = samples[: size * model.clip_seconds * model.rate]
-            tries = 1 if on_cpu and label == "F32" else 2
-            speeds[size] = max(time_pytorch(peer, part, size, arguments.device, 1).speed for _ in range(tries))
-        batches[label] = max(speeds, key=speeds.__getitem__)
+    peers = {"F32": model} | ({"BF16": copy.deepcopy(model).bfloat16()} if arguments.bf16 else {})
+    cost = multiply_adds_in_a_second(model, samples) if on_cpu else 0
+    sizes = sorted({min(size, seconds // model.clip_seconds) for size in ((1, 4) if on_cpu else (4, 16, 96))})
+    batches = {label: best_batch(peer, samples, sizes, device) for label, peer in peers.items()}
 
     rounds: list[dict[str, Result]] = []
     for _ in range(arguments.rounds):
-        results = {}
-        for (label, peer), (ours, path) in zip(peers.items(), paths.items()):
-            peer_repeats = 1 if on_cpu and label == "F32" else repeats
-            results[label] = time_pytorch(peer, samples, batches[label], arguments.device, peer_repeats)
-            results[ours] = time_inferrel(embed_command(arguments, model, path), work / "song.wav", seconds, repeats)
-        print(name, {label: round(result.speed, 1) for label, result in results.items()}, file=sys.stderr)
+        results = {label: time_pytorch(peer, samples, batches[label], device, repeats) for label, peer in peers.items()}
+        for label, path in paths.items():
+            results[label] = time_inferrel(embed_command(arguments, model, path), work / "song.wav", seconds, repeats)
+        print(name, {label: round(result.speed, 2) for label, result in results.items()}, file=sys.stderr)
         rounds.append(results)
+    speeds = {label: statistics.median(each[label].speed for each in rounds) for label in (*peers, *paths)}
 
-    def ratio(ours: str, *others: str) -> float:
-        return statistics.median(each[ours].speed / max(each[other].speed for other in others) for each in rounds)
+    def ratio(ours: str, others: list[str], precision: str) -> str:
+        value = statistics.median(each[ours].speed / max(each[other].speed for other in others) for each in rounds)
+        if not arguments.peaks:
+            return f"{value:.2f}x"
+        return (
+            f"{value:.2f}x (cap {0.9 * arguments.peaks[precision] / cost / max(speeds[each] for each in others):.2f}x)"
+        )
 
-    cells = [f"{statistics.median(each[label].speed for each in rounds):.1f}" for label in (*peers, *paths)]
-    cells += [f"{ratio('default', 'F32'):.2f}x", f"{ratio('Q8_0', 'F32', 'BF16'):.2f}x"]
-    cells += [f"{cosine(rounds[0][label].song, rounds[0]['F32'].song):.6f}" for label in ("BF16", *paths)]
+    cells = {"Model": name} | ({"G multiply-adds a second of audio": f"{cost / 1e9:.2f}"} if on_cpu else {})
+    cells |= {f"PyTorch {label}" if label in peers else label: f"{speed:.1f}" for label, speed in speeds.items()}
+    cells["default against F32"] = ratio("default", ["F32"], "16-bit")
+    cells["Q8_0 against the faster"] = ratio("Q8_0", list(peers), "8-bit")
+    for label in list(speeds)[1:]:
+        cells[f"Cosine, {label}"] = f"{cosine(rounds[0][label].song, rounds[0]['F32'].song):.7f}"
     if arguments.frames and isinstance(model, FrameModel):
         print(name, "least cosine of a frame:", least_frame_cosines(arguments, model, paths, work), file=sys.stderr)
-    return f"| {name} | {' | '.join(cells)} |"
+    return cells
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", help="the path of inferrel")
     parser.add_argument("--models", nargs="+", choices=list(MODELS), default=list(MODELS))
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--device", default="cpu", help="as `inferrel devices` lists it")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, help="of a song; best a multiple of 60")
@@ -160,13 +204,22 @@ def main() -> None:
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
     torch.set_grad_enabled(False)
-    print(
-        "| Model | PyTorch F32 | BF16 | inferrel | Q8_0 | Against F32 | Q8_0 against the faster | Cosine: BF16 | inferrel | Q8_0 |"
-    )
-    print("|---" * 10 + "|")
+    arguments.torch_device, arguments.bf16, arguments.peaks = arguments.device.split(":")[0], True, None
+    if arguments.torch_device == "cpu":
+        share = bf16_share()
+        arguments.bf16 = share > 0.5
+        print(f"PyTorch multiplies in BF16 at {share:.2f}x its speed in F32.", "" if arguments.bf16 else "Left out.")
+    if arguments.device == "cpu" and platform.machine() == "x86_64":
+        arguments.peaks = measure_peaks(arguments.threads)
+        print(
+            "Peaks, in G multiply-adds a second:", {kind: round(peak / 1e9) for kind, peak in arguments.peaks.items()}
+        )
     for name in arguments.models:
         with tempfile.TemporaryDirectory() as work:
-            print(compare(arguments, name, Path(work)), flush=True)
+            cells = compare(arguments, name, Path(work))
+        if name == arguments.models[0]:
+            print(f"| {' | '.join(cells)} |\n{'|---' * len(cells)}|")
+        print(f"| {' | '.join(cells.values())} |", flush=True)
 
 
 if __name__ == "__main__":
