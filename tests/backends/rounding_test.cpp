@@ -1,4 +1,4 @@
-// Operations that may round. A device with matrix units is held to their precision, and any other to the same.
+// Operations that may round. A device with matrix units is held to their precision, and any other to 16-bit integers'.
 
 #include "backends/check.h"
 #include "graph/passes.h"
@@ -11,6 +11,12 @@ using Tables = std::vector<Table>;
 // Of the root mean square of the result. BF16 has 8 bits, and a chunk's codes have about 6.5 below its typical value.
 constexpr double kFloatError = 0.005;
 constexpr double kIntegerError = 0.02;
+constexpr double kWordError = 0.0005;
+#ifdef __x86_64__
+constexpr bool kIsX86 = true;
+#else
+constexpr bool kIsX86 = false;
+#endif
 
 double relative_error(const Table& actual, const Table& expected) {
   double errors = 0;
@@ -34,11 +40,13 @@ void check_rounded(const Tables& inputs, double tolerance, const std::function<V
   const Tables expected = Runner(network, *all_devices()[0], Precision::f32).run(inputs);
   for (size_t index = 0; index < all_devices().size(); ++index) {
     SCOPED_TRACE(all_devices()[index]->name());
+    const bool has_matrix_units = is_gpu(*all_devices()[index]) || all_devices()[index]->name() == "cpu:amx";
     Runner runner(network, *all_devices()[index]);
     const Tables actual = runner.run(inputs);
     const Tables shared = Runner(network, *all_devices(5)[index]).run(inputs);
     for (size_t i = 0; i < inputs.size(); ++i) {
-      EXPECT_LT(relative_error(actual[i], expected[i]), tolerance) << "sequence " << i;
+      EXPECT_LT(relative_error(actual[i], expected[i]), has_matrix_units || !kIsX86 ? tolerance : kWordError)
+          << "sequence " << i;
       EXPECT_TRUE(same_bits(actual[i], shared[i])) << "on 5 threads";
       // These batches are too large for a GPU to promise that.
       EXPECT_TRUE(is_gpu(*all_devices()[index]) || same_bits(actual[i], runner.run({inputs[i]})[0])) << "alone";
@@ -80,6 +88,31 @@ TEST_P(Rounding, TakesAnyShape) {
     check_rounded(inputs(shape[1], {5, 33, shape[1] < 100 ? 1100 : 64}), tolerance(),
                   [&](Value x) { return product(x, part); });
   }
+}
+
+TEST_P(Rounding, OverflowsAtNoSizeOfInput) {
+  // Equal values make the largest sum that a chunk can have.
+  op::Linear::Part part{{"ones", convert(make_tensor({3, 1024}, Floats(3 * 1024, 0.5F)), GetParam())}};
+  for (const double size : {1e-20, 1.0, -1e20}) {
+    Row spike(1024);
+    spike[700] = size;
+    check_rounded({{Row(1024, size), Row(1024)}, {spike}}, tolerance(), [&](Value x) { return product(x, part); });
+  }
+}
+
+TEST_P(Rounding, TakesSiblingsOfTypesThatDoNotRound) {
+  const op::Linear::Part first = weights({45, 64});
+  const op::Linear::Part second = weights({20, 64}, TensorType::q4_0);
+  GraphBuilder builder;
+  const Value x = builder.input(Entry::decode, 64);
+  builder.output(concat({product(x, first), product(x, second)}));
+  Network network = builder.network();
+  optimize(network.graphs.at(Entry::decode));
+  allow_rounding(network.graphs.at(Entry::decode));
+  const Tables tables = inputs(64, {40});
+  const Tables expected = Runner(network, *all_devices()[0], Precision::f32).run(tables);
+  for (const auto& device : all_devices())
+    EXPECT_LT(relative_error(Runner(network, *device).run(tables)[0], expected[0]), kIntegerError) << device->name();
 }
 
 TEST_P(Rounding, KeepsAllThatThePassesFuse) {

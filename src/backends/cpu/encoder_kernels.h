@@ -10,8 +10,18 @@ namespace inferrel::cpu {
 struct BlockTask {
   Rows queries, keys, values, out;
   float scale;
-  Rows bias;               ///< Only the kernel for tiles can do without.
+  Rows bias;               ///< Used if it has data.
   const int32_t* regions;  ///< One for each row, or null.
+};
+
+struct TileFormat;
+
+/// For operations that may round: see tiles.h.
+struct TileKernels {
+  const TileFormat* (*format_for)(TensorType weights);  ///< Gives null for a type that keeps its usual kernel.
+  int64_t (*attention_scratch)(int64_t keys, int64_t head_width);  ///< In floats.
+  /// There may be fewer queries than keys if there is no bias.
+  void (*attend)(const BlockTask& task, float* scratch);
 };
 
 struct EncoderKernels {
@@ -25,8 +35,7 @@ struct EncoderKernels {
   /// out = (x - centres) * factors + offsets
   void (*rescale)(const float* x, const float* centres, const float* factors, const float* offsets, int64_t count,
                   float* out);
-  int64_t (*block_scratch)(int64_t rows, int64_t head_width);  ///< In floats.
-  void (*attend_block)(const BlockTask& task, float* scratch);
+  TileKernels tiles;  ///< Their attention does not round.
 };
 
 }  // namespace inferrel::cpu

@@ -29,13 +29,12 @@ void run(const op::DepthwiseConv& conv, const Step& step) {
 }
 
 void run(const op::BlockAttention& attention, const Step& step) {
-  const EncoderKernels& kernels = *step.kernels.encoder;
-  const TileKernels* tiles = attention.rounds ? tile_kernels(step.kernels, step.precision) : nullptr;
-  const auto attend = tiles ? tiles->attend : kernels.attend_block;
+  const TileKernels* rounding = attention.rounds ? tile_kernels(step.kernels, step.precision) : nullptr;
+  const TileKernels& tiles = rounding ? *rounding : step.kernels.encoder->tiles;
   const int64_t width = step.out.width / attention.heads;
   const int64_t size = attention.size;
   const std::span<const Stretch> blocks = cut_sequences(step, step.starts, size);
-  const Rows scratch = step.thread_scratch((tiles ? tiles->attention_scratch : kernels.block_scratch)(size, width));
+  const Rows scratch = step.thread_scratch(tiles.attention_scratch(size, width));
   step.for_each(std::ssize(blocks) * attention.heads, size * size, [&](int64_t index, int thread) {
     const Stretch& rows = blocks[index / attention.heads];
     const int64_t head = index % attention.heads;
@@ -44,9 +43,9 @@ void run(const op::BlockAttention& attention, const Step& step) {
     };
     const Rows bias{const_cast<float*>(&attention.bias[head * size * size]), size, size, size};
     const std::vector<int32_t>& regions = attention.regions;
-    attend({part(step.inputs[0]), part(step.inputs[1]), part(step.inputs[2]), part(step.out), attention.scale, bias,
-            regions.empty() ? nullptr : &regions[rows.first % regions.size()]},
-           scratch.row(thread));
+    tiles.attend({part(step.inputs[0]), part(step.inputs[1]), part(step.inputs[2]), part(step.out), attention.scale,
+                  bias, regions.empty() ? nullptr : &regions[rows.first % regions.size()]},
+                 scratch.row(thread));
   });
 }
 

@@ -5,21 +5,12 @@
 #include "backends/cpu/tiles.h"
 
 namespace inferrel::cpu {
-namespace {
 
-const TileFormat* tile_format(const Matrix& source, const Kernels& kernels, Precision precision) {
-  const TileKernels* tiles = source.rounds ? tile_kernels(kernels, precision) : nullptr;
-  if (!tiles) return nullptr;
-  return is_float(source.tensor.type) ? &tiles->floats : &tiles->integers;
-}
-
-}  // namespace
-
-PackedMatrix::PackedMatrix(const Matrix& source, const Kernels& kernels, Precision precision)
+PackedMatrix::PackedMatrix(const Matrix& source, const Kernels& kernels, Precision precision, bool on_tiles)
     : source_(&source),
       kernel_(&kernels.matrix.at({source.tensor.type, precision})),
-      tiles_(tile_format(source, kernels, precision)),
-      panel_rows_(kernels.panel_rows),
+      tiles_(on_tiles ? tile_kernels(kernels, precision)->format_for(source.tensor.type) : nullptr),
+      panel_rows_(tiles_ ? kTileRows : kernels.panel_rows),
       experts_(source.tensor.rows() / source.outputs()),
       panels_(ceil_div(source.outputs(), panel_rows_)),
       panel_bytes_(tiles_ ? tiles_->panel_bytes(source.inputs()) : kernel_->panel_bytes(source.inputs())) {}
@@ -33,11 +24,11 @@ void PackedMatrix::pack_tiles(const std::byte* rows, int64_t count, std::byte* p
   const int64_t width = tensor.width();
   Floats decoded(width);
   std::vector<std::byte> values(kTileRows * tiles_->stride(width));
-  Floats scales(kTileRows * tiles_->chunks(width));
-  const TileRows converted{values.data(), tiles_->stride(width), scales.data(), tiles_->chunks(width)};
+  Floats scales(kTileRows * tiles_->scale_count(width));
+  const TileRows converted{values.data(), tiles_->stride(width), scales.data(), tiles_->scale_count(width)};
   for (int64_t row = 0; row < count; ++row) {
     to_floats(tensor.type, rows + row * tensor.row_bytes(), decoded);
-    tiles_->convert(decoded.data(), width, &values[row * converted.stride], &scales[row * converted.chunks]);
+    tiles_->convert(decoded.data(), width, &values[row * converted.stride], &scales[row * converted.scale_count]);
   }
   tiles_->pack(converted, width, panel);
 }

@@ -12,7 +12,7 @@ struct TileFormat;
 /// A weight matrix, or a stack of experts, in the panels that its kernel reads.
 class PackedMatrix {
  public:
-  PackedMatrix(const Matrix& source, const Kernels& kernels, Precision precision);
+  PackedMatrix(const Matrix& source, const Kernels& kernels, Precision precision, bool on_tiles);
 
   const MatrixKernel& kernel() const { return *kernel_; }
   /// If not null, the panels are for that, and not for the kernel.

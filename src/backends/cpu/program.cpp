@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/step.h"
+#include "backends/cpu/tiles.h"
 #include "backends/placement.h"
 #include "graph/buffer_plan.h"
 
@@ -22,8 +23,9 @@ class CpuProgram final : public Program {
     std::vector<PackedMatrix*> in_order_of_use;
     for (const auto& [entry, graph] : network.graphs) {
       for (const Node& node : graph.nodes) {
+        const bool tiled = takes_tiles(node);
         for (const Matrix* matrix : matrices_of(node)) {
-          const auto [place, added] = packed_.try_emplace(matrix->name, *matrix, kernels, precision);
+          const auto [place, added] = packed_.try_emplace({matrix->name, tiled}, *matrix, kernels, precision, tiled);
           if (added) in_order_of_use.push_back(&place->second);
         }
       }
@@ -54,12 +56,26 @@ class CpuProgram final : public Program {
  private:
   friend class CpuExecutor;
 
+  /// All of a product's matrices are packed for tiles, or none.
+  bool takes_tiles(const Node& node) const {
+    const TileKernels* tiles = tile_kernels(kernels_, precision_);
+    if (!tiles || !node.as<op::Linear>() || node.inputs[op::Linear::routing] != kNone) return false;
+    // Rounding costs a text encoder about as much as storing its weights in 16 bits did.
+    const bool encodes_text = std::ranges::all_of(
+        network_.graphs, [](const auto& graph) { return graph.first == Entry::text || graph.first == Entry::score; });
+    return std::ranges::all_of(matrices_of(node), [&](const Matrix* matrix) {
+      const TensorType type = matrix->tensor.type;
+      const bool is_half = type == TensorType::f16 || type == TensorType::bf16;
+      return (matrix->rounds || (encodes_text && is_half)) && tiles->format_for(type);
+    });
+  }
+
   const Network& network_;
   Precision precision_;
   const Kernels& kernels_;
   Device& device_;
   ThreadPool& pool_;
-  std::map<std::string, PackedMatrix> packed_;
+  std::map<std::pair<std::string, bool>, PackedMatrix> packed_;  ///< By name, and whether for tiles.
   std::shared_ptr<std::byte> weights_;
 };
 
@@ -75,8 +91,9 @@ class CpuExecutor final : public Executor {
         values_(graph.nodes.size()),
         matrices_(graph.nodes.size()) {
     for (size_t id = 0; id < graph.nodes.size(); ++id) {
+      const bool tiled = program.takes_tiles(graph.nodes[id]);
       for (const Matrix* matrix : matrices_of(graph.nodes[id]))
-        matrices_[id].push_back(&program.packed_.at(matrix->name));
+        matrices_[id].push_back(&program.packed_.at({matrix->name, tiled}));
     }
   }
 

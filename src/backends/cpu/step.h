@@ -114,7 +114,7 @@ void run(const op::SelectOutputs& select, const Step& step);
 void run(const op::DepthwiseConv& conv, const Step& step);
 void run(const op::BlockAttention& attention, const Step& step);
 void run(const op::Gather& gather, const Step& step);
-/// Does nothing, and says so, unless it is plain attention that may round and the processor has matrix units.
+/// Does nothing, and says so, unless it is plain attention that may round.
 bool try_on_tiles(const op::Attention& attention, const Step& step);
 // time_statistics.cpp
 void run(const op::NormOverTime& norm, const Step& step);

@@ -1,5 +1,5 @@
-// Products on matrix units. These outrun the shared cache, so each thread converts a band of rows into its own cache,
-// and takes panels of weights past that.
+// Products that may round. They have many rows, so each thread converts a band of them into its own cache, and takes
+// panels of weights past that.
 
 #include <algorithm>
 #include <atomic>
@@ -48,7 +48,7 @@ class BandInput {
       if (linear_.window) copy_window(*linear_.window, step_, x, band.first + row, spare_);
       if (linear_.norm) step_.kernels.normalize(*linear_.norm, x.row(band.first + row), share, spare_);
       format_.convert(values, linear_.parts[0].matrix.inputs(), rows_.values + row * rows_.stride,
-                      rows_.scales + row * rows_.chunks);
+                      rows_.scales + row * rows_.scale_count);
     }
     return rows_;
   }
@@ -63,11 +63,11 @@ class BandInput {
     };
     std::array<Converted, 256> recent;
     const int64_t bytes = x.width * format_.value_bytes;
-    const int64_t chunks = x.width / format_.chunk_values;
+    const int64_t chunks = x.width / format_.chunk_values * format_.chunk_scales;
     for (int64_t row = 0; row < band.count; ++row) {
       for_each_tap(window, step_, band.first + row, [&](int64_t tap, int64_t source) {
         std::byte* values = rows_.values + row * rows_.stride + tap * bytes;
-        float* scales = rows_.scales + row * rows_.chunks + tap * chunks;
+        float* scales = rows_.scales + row * rows_.scale_count + tap * chunks;
         if (source == kNone) {
           std::fill_n(values, bytes, std::byte{});
           std::fill_n(scales, chunks, 0.0F);
@@ -101,8 +101,7 @@ class TileProduct {
       if (std::exchange(formats_[slot(*format)], format) == nullptr) row_bytes += format->stride(width_);
     }
     plan_bands(std::clamp(kBandBytes / row_bytes / kTileRows * kTileRows, 2 * kTileRows, kMostBandRows));
-    const int64_t per_row =
-        row_bytes / 4 + 2 * kTileRows + 2 * ceil_div(width_, step.matrices[0]->tiles()->chunk_values);
+    const int64_t per_row = row_bytes / 4 + 2 * kTileRows + 2 * step.matrices[0]->tiles()->scale_count(width_);
     scratch_ = step.thread_scratch(band_rows_ * per_row + round_up(width_, 16));
   }
 
@@ -154,7 +153,7 @@ class TileProduct {
       if (!format) continue;
       const int64_t stride = format->stride(width_);
       const TileRows rows{reinterpret_cast<std::byte*>(take(band_rows_ * stride / 4)), stride,
-                          take(band_rows_ * format->chunks(width_)), format->chunks(width_)};
+                          take(band_rows_ * format->scale_count(width_)), format->scale_count(width_)};
       worker.inputs[slot(*format)].emplace(linear_, step_, *format, rows, spare);
     }
     while (Band* band = choose_band()) {

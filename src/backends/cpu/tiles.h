@@ -2,7 +2,8 @@
 
 #include "backends/cpu/encoder_kernels.h"
 
-// The boundary to the code in tiles/, which runs the operations that may round (see Matrix::rounds) on Intel's AMX.
+// The boundary to the kernels for operations that may round (see Matrix::rounds): kernels/word_tiles.cpp on vector
+// units, and tiles/ on Intel's AMX.
 
 namespace inferrel::cpu {
 
@@ -12,9 +13,9 @@ inline constexpr int64_t kTileRows = 32;
 /// Rows that were converted for a product. There is room for a whole number of blocks.
 struct TileRows {
   std::byte* values;
-  int64_t stride;  ///< In bytes.
-  float* scales;   ///< [row][chunk]
-  int64_t chunks;
+  int64_t stride;       ///< In bytes.
+  float* scales;        ///< [row][chunk][TileFormat::chunk_scales]
+  int64_t scale_count;  ///< In a row.
 };
 
 /// A panel of weights times some rows: (activation(product + bias) * factors) * scale + residual.
@@ -32,35 +33,33 @@ struct TileTask {
   float* sums;  ///< Room for kTileRows floats for each row.
 };
 
-/// Float weights meet BF16 inputs. Quantized weights meet 8-bit inputs, both with a scale for each chunk of columns.
+/// How weights of some type, and the inputs that meet them, are rounded. Formats of equal `value_bytes` convert alike.
 struct TileFormat {
   int64_t value_bytes;
   /// A row that is cut at multiples of this converts, piece by piece, to what it does whole.
   int64_t grain;
   int64_t chunk_values;
+  int64_t chunk_scales;  ///< Words that a row has for each chunk, besides its values.
 
   /// Writes whole cache lines.
   void (*convert)(const float* x, int64_t count, std::byte* values, float* scales);
-  /// Makes a panel of kTileRows rows.
+  int64_t (*panel_bytes)(int64_t width);
+  /// Makes a panel of kTileRows rows, which it may change.
   void (*pack)(const TileRows& rows, int64_t width, std::byte* panel);
   void (*multiply)(const TileTask& task, const Kernels& kernels);
 
   int64_t lines(int64_t width) const { return ceil_div(width * value_bytes, 64); }
-  int64_t chunks(int64_t width) const { return ceil_div(width, chunk_values); }
+  int64_t scale_count(int64_t width) const { return ceil_div(width, chunk_values) * chunk_scales; }
   /// An odd number of lines, so that a column spreads over all cache sets.
   int64_t stride(int64_t width) const { return (lines(width) | 1) * 64; }
-  int64_t panel_bytes(int64_t width) const { return kTileRows * (lines(width) * 64 + chunks(width) * 4); }
 };
 
-struct TileKernels {
-  TileFormat floats;
-  TileFormat integers;
-  int64_t (*attention_scratch)(int64_t keys, int64_t head_width);  ///< In floats.
-  /// There may be fewer queries than keys if there is no bias.
-  void (*attend)(const BlockTask& task, float* scratch);
-};
+/// The name of the kernels that add AMX to AVX-512.
+inline constexpr std::string_view kTileInstructionSet = "AMX";
 
-/// Null unless `kernels` are those of AVX-512 and this processor has AMX.
+/// Whether this processor has AMX, and `kernels` are those that it goes with.
+bool has_tiles_for(const Kernels& kernels);
+/// Null if the precision allows no rounding.
 const TileKernels* tile_kernels(const Kernels& kernels, Precision precision);
 
 }  // namespace inferrel::cpu

@@ -2,6 +2,7 @@
 #include <hwy/targets.h>
 
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/tiles.h"
 
 namespace inferrel::cpu {
 
@@ -36,6 +37,8 @@ std::vector<Kernels> find_kernels() {
   std::vector<Kernels> ordered;
   ordered.reserve(found.size());
   for (auto& [target, kernels] : found) ordered.push_back(std::move(kernels));
+  // Last, so that it runs only when asked for by name: it rounds more coarsely, and has not been checked on hardware.
+  if (has_tiles_for(ordered[0])) ordered.emplace_back(Kernels(ordered[0])).instruction_set = kTileInstructionSet;
   return ordered;
 }
 

@@ -41,9 +41,16 @@ inline constexpr int64_t kTileBytes = 16 * kLine;
 inline constexpr int64_t kStepBytes = 2 * kTileBytes;
 inline constexpr int64_t kChunkValues = 512;
 
-inline constexpr TileFormat kFloats{2, 32, kChunkValues, convert_floats, pack_floats, multiply_floats};
+template <int64_t ValueBytes>
+int64_t panel_bytes(int64_t width) {
+  return kTileRows * (round_up(width * ValueBytes, kLine) + ceil_div(width, kChunkValues) * 4);
+}
+
+/// Float weights meet BF16 inputs. Quantized weights meet 8-bit inputs, both with a scale for each chunk of columns.
+inline constexpr TileFormat kFloats{
+    2, 32, kChunkValues, 1, convert_floats, panel_bytes<2>, pack_floats, multiply_floats};
 inline constexpr TileFormat kIntegers{
-    1, kChunkValues, kChunkValues, convert_integers, pack_integers, multiply_integers};
+    1, kChunkValues, kChunkValues, 1, convert_integers, panel_bytes<1>, pack_integers, multiply_integers};
 
 /// Eight tiles of 16 lines.
 alignas(kLine) inline constexpr std::array<uint8_t, kLine> kTileShapes = [] {

@@ -103,8 +103,8 @@ void pack_floats(const TileRows& rows, int64_t width, std::byte* panel) {
 void pack_integers(const TileRows& rows, int64_t width, std::byte* panel) {
   make_tiles(rows, kIntegers.lines(width), panel);
   auto* scales = reinterpret_cast<float*>(panel + kIntegers.lines(width) * kStepBytes);
-  for (int64_t chunk = 0; chunk < rows.chunks; ++chunk) {
-    for (int64_t row = 0; row < kTileRows; ++row) *scales++ = rows.scales[row * rows.chunks + chunk];
+  for (int64_t chunk = 0; chunk < rows.scale_count; ++chunk) {
+    for (int64_t row = 0; row < kTileRows; ++row) *scales++ = rows.scales[row * rows.scale_count + chunk];
   }
 }
 

@@ -3,15 +3,23 @@
 
 namespace inferrel::cpu {
 
-const TileKernels* tile_kernels([[maybe_unused]] const Kernels& kernels, [[maybe_unused]] Precision precision) {
+bool has_tiles_for([[maybe_unused]] const Kernels& kernels) {
 #if HWY_ARCH_X86_64
-  if (precision == Precision::f32 || kernels.panel_rows != kTileRows) return nullptr;
-  static constexpr TileKernels kKernels{amx::kFloats, amx::kIntegers, amx::attention_scratch, amx::attend};
-  static const bool usable = __builtin_cpu_supports("amx-bf16") && __builtin_cpu_supports("amx-int8") &&
-                             __builtin_cpu_supports("avx512bf16") && request_tile_registers();
-  if (usable) return &kKernels;
+  return kernels.panel_rows == kTileRows && __builtin_cpu_supports("amx-bf16") && __builtin_cpu_supports("amx-int8") &&
+         __builtin_cpu_supports("avx512bf16") && request_tile_registers();
+#else
+  return false;
 #endif
-  return nullptr;
+}
+
+const TileKernels* tile_kernels(const Kernels& kernels, Precision precision) {
+  if (precision == Precision::f32) return nullptr;
+#if HWY_ARCH_X86_64
+  constexpr auto kFormatFor = [](TensorType type) { return is_float(type) ? &amx::kFloats : &amx::kIntegers; };
+  static constexpr TileKernels kAmx{kFormatFor, amx::attention_scratch, amx::attend};
+  if (kernels.instruction_set == kTileInstructionSet) return &kAmx;
+#endif
+  return &kernels.encoder->tiles;
 }
 
 }  // namespace inferrel::cpu

@@ -126,7 +126,7 @@ class Multiplication {
     const float* own = block_ + row_ % kTileRows * kTileRows;
     if constexpr (!Integers) return {before.low + _mm512_load_ps(own), before.high + _mm512_load_ps(own + kLanes)};
     const auto* scales = reinterpret_cast<const float*>(task_.panel + lines_ * kStepBytes) + chunk_ * kTileRows;
-    const __m512 scale = _mm512_set1_ps(task_.input.scales[row_ * task_.input.chunks + chunk_]);
+    const __m512 scale = _mm512_set1_ps(task_.input.scales[row_ * task_.input.scale_count + chunk_]);
     return {_mm512_fmadd_ps(_mm512_cvtepi32_ps(_mm512_load_si512(own)) * scale, _mm512_loadu_ps(scales), before.low),
             _mm512_fmadd_ps(_mm512_cvtepi32_ps(_mm512_load_si512(own + kLanes)) * scale,
                             _mm512_loadu_ps(scales + kLanes), before.high)};
@@ -143,7 +143,7 @@ class Multiplication {
   }
 
   HWY_INLINE void finish_rows(int64_t count) {
-    const bool ends = chunk_ == task_.input.chunks - 1;
+    const bool ends = chunk_ == task_.input.scale_count - 1;
     for (const int64_t end = HWY_MIN(row_ + count, end_); row_ < end; ++row_) {
       float* sums = task_.sums + row_ * kTileRows;
       Pair x = accumulated(chunk_ == 0 ? bias_ : Pair{_mm512_load_ps(sums), _mm512_load_ps(sums + kLanes)});
