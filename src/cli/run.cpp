@@ -38,15 +38,6 @@ std::optional<ChatTemplate> choose_template(const Model& model, const RunArgumen
   return own;
 }
 
-AnswerForm read_form(const FormArguments& given) {
-  using enum AnswerForm::Kind;
-  if (given.grammar) return {gbnf, *given.grammar};
-  if (!given.grammar_file.empty()) return {gbnf, read_text_file(given.grammar_file)};
-  if (given.schema) return {json_schema, *given.schema};
-  if (!given.schema_file.empty()) return {json_schema, read_text_file(given.schema_file)};
-  return given.regex ? AnswerForm{regex, *given.regex} : AnswerForm{};
-}
-
 /// Answers one prompt after another. With a chat template, each answer sees the turns before it.
 class Chat {
  public:
@@ -64,7 +55,9 @@ class Chat {
   }
 
   void answer(const std::string& prompt) {
-    std::vector<Message> messages = messages_;
+    Conversation conversation{.messages = messages_, .template_arguments = arguments_.template_arguments};
+    if (arguments_.reasoning != "auto") conversation.thinking = arguments_.reasoning == "on";
+    std::vector<Message>& messages = conversation.messages;
     messages.push_back({"user", prompt});
     Message reply{"assistant", ""};
     TextOptions options{.stop = arguments_.stop, .form = form_};
@@ -79,7 +72,7 @@ class Chat {
         reply.content += event.text;
       }
     };
-    Request request = builder_.chat_template() ? builder_.chat({messages}, std::move(options))
+    Request request = builder_.chat_template() ? builder_.chat(conversation, std::move(options))
                                                : builder_.completion(prompt, std::move(options));
     apply_sampling(arguments_.sampling, context_.model(), request);
     if (arguments_.max_tokens >= 0) request.max_tokens = arguments_.max_tokens;
@@ -150,6 +143,15 @@ void chat(Chat& conversation) {
 }
 
 }  // namespace
+
+AnswerForm read_form(const FormArguments& given) {
+  using enum AnswerForm::Kind;
+  if (given.grammar) return {gbnf, *given.grammar};
+  if (!given.grammar_file.empty()) return {gbnf, read_text_file(given.grammar_file)};
+  if (given.schema) return {json_schema, *given.schema};
+  if (!given.schema_file.empty()) return {json_schema, read_text_file(given.schema_file)};
+  return given.regex ? AnswerForm{regex, *given.regex} : AnswerForm{};
+}
 
 void apply_sampling(const SamplingArguments& given, const Model& model, Request& request) {
   SamplingOptions& options = request.sampling;

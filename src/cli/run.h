@@ -3,6 +3,7 @@
 #include "cli/open_context.h"
 
 namespace inferrel {
+struct AnswerForm;
 struct Request;
 }  // namespace inferrel
 
@@ -24,10 +25,14 @@ struct FormArguments {
   std::string grammar_file, schema_file;
 };
 
+AnswerForm read_form(const FormArguments& given);
+
 struct RunArguments {
   TextArguments prompt;
   std::optional<std::string> system;
   std::string template_file;
+  std::string template_arguments;
+  std::string reasoning = "auto";
   bool raw = false;
   int64_t max_tokens = -1;
   std::vector<std::string> stop;

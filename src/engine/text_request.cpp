@@ -41,9 +41,17 @@ struct RequestBuilder::Impl {
     return prompter->prepare(conversation, std::move(form));
   }
 
-  /// The template writes every special token that the model expects.
+  /// The template writes every special token that the model expects. But llama.cpp adds BOS itself, so makers of GGUF
+  /// files take it out of their templates.
   std::vector<Token> encode(const MarkedText& prompt) const {
-    return model.tokenizer().encode(prompt, {.add_special = false});
+    const Tokenizer& tokenizer = model.tokenizer();
+    std::vector<Token> tokens = tokenizer.encode(prompt, {.add_special = false});
+    if (model.definition().checkpoint.naming != Naming::gguf) return tokens;
+    const std::vector<Token> added = tokenizer.encode("");
+    if (!added.empty() && added[0] == tokenizer.bos() && std::ranges::find(tokens, added[0]) == tokens.end()) {
+      tokens.insert(tokens.begin(), added[0]);
+    }
+    return tokens;
   }
 
   /// `start` has the prompt, and any further end tokens.

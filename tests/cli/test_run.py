@@ -127,6 +127,19 @@ def test_a_chat_model_gets_its_template_unless_raw(tmp_path):
     assert chat != inferrel("run", model, "--raw", "-p", "Hi", *flags)
 
 
+@pytest.mark.parametrize(
+    ("flags", "seen"),
+    [
+        ([], "<|>"),
+        (["--reasoning", "off"], "<False|>"),
+        (["--reasoning", "on", "--chat-template-kwargs", '{"x": 7}'], "<True|7>"),
+    ],
+)
+def test_variables_reach_the_template(tmp_path, model, flags, seen):
+    (tmp_path / "echo").write_text("{{ raise_exception('<' ~ enable_thinking ~ '|' ~ x ~ '>') }}")
+    assert seen in refusal("run", model, "--chat-template-file", tmp_path / "echo", "-p", "Hi", *flags)
+
+
 @pytest.mark.parametrize("adds_bos", [True, False])
 def test_never_two_start_tokens(tmp_path, adds_bos):
     keys = {
@@ -138,6 +151,8 @@ def test_never_two_start_tokens(tmp_path, adds_bos):
     assert prompt_tokens(model, "--raw", "-p", SPECIAL[BOS] + "Hi") == 3
     assert prompt_tokens(model, "--raw", "-p", "Hi") == 2 + adds_bos
     assert len(logits(model, encode("Hi"))) == 2
+    (tmp_path / "bare").write_text("{{ messages[0].content }}")
+    assert prompt_tokens(model, "--chat-template-file", tmp_path / "bare", "-p", "Hi") == 2 + adds_bos
 
 
 def test_special_tokens_stay_text_in_a_message_but_not_in_a_raw_prompt(tmp_path):

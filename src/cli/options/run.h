@@ -51,6 +51,11 @@ inline void add_run(CLI::App& app, CommonArguments& common, RunArguments& argume
   command.add_option("--system,--system-prompt", arguments.system, "The system message")->excludes(raw);
   command.add_option("--chat-template-file", arguments.template_file, "A Jinja template in place of the model's")
       ->excludes(raw);
+  command.add_option("--chat-template-kwargs", arguments.template_arguments, "A JSON object of variables for it")
+      ->excludes(raw);
+  command.add_option("--reasoning", arguments.reasoning, "Whether the model thinks first")
+      ->check(CLI::IsMember({"on", "off", "auto"}))
+      ->excludes(raw);
   command.add_option("-r,--stop", arguments.stop, "End the answer before this text; may be repeated")
       ->allow_extra_args(false);
   command.add_flag("-v,--verbose", arguments.verbose, "Report the device, token counts and speed on standard error");
