@@ -86,6 +86,7 @@ def test_an_answer_is_markdown_and_never_html(page, server):
         "https://example.org/a_(b)",
         "https://example.org/p.png",
     ]
+    assert page.texts(".content > p")[-1] == "[bad](javascript:document.title=3) good pixel"
     assert page.texts("#log :is(img, script, b)") == []
     assert page.value("document.title") == "inferrel"
     assert "tokens/s" in page.texts(".speed")[0]

@@ -22,8 +22,8 @@ const SPAN = new RegExp([
 ].map(part => part.source).join("|"), "g");
 
 // An image becomes a link too: loading it would tell its host what the model put in the address.
-function link(target, children) {
-  if (!/^(https?:\/\/|mailto:)/i.test(target)) return element("span", {}, children);
+function link(source, target, children) {
+  if (!/^(https?:\/\/|mailto:)/i.test(target)) return source;
   return element("a", {href: target, title: target, target: "_blank", rel: "noopener noreferrer"}, children);
 }
 
@@ -37,8 +37,8 @@ function spans(text, depth = 0) {
     done = match.index + match[0].length;
     if (found.escaped) nodes.push(found.escaped);
     else if (found.code) nodes.push(element("code", {}, [found.code]));
-    else if (found.label) nodes.push(link(found.target, spans(found.label, depth + 1)));
-    else if (found.url) nodes.push(link(found.url, [found.url]));
+    else if (found.label) nodes.push(link(match[0], found.target, spans(found.label, depth + 1)));
+    else if (found.url) nodes.push(link(match[0], found.url, [found.url]));
     else {
       const tag = ["strong", "del", "em"].find(name => found[name]);
       nodes.push(element(tag, {}, spans(found[tag], depth + 1)));
