@@ -82,6 +82,9 @@ GEMMA = """{% macro show(v) %}{% if v is string %}<|"|>{{ v }}<|"|>{% elif v is 
 {% for k, x in v | dictsort %}{{ k }}:{{ show(x) }}{{ ',' if not loop.last }}{% endfor %}}\
 {% elif v is sequence %}[{% for x in v %}{{ show(x) }}{{ ',' if not loop.last }}{% endfor %}]\
 {% else %}{{ v | tojson }}{% endif %}{% endmacro %}"""
+ELEMENTS = """{% set mark = ']<]minimax[>[' %}{% macro show(v) %}{% if v is string %}{{ v }}{% elif v is iterable %}\
+{% for x in v %}{% set k = x if v is mapping else 'item' %}{{ mark }}<{{ k }}>{{ show(v[x] if v is mapping else x) }}\
+{{ mark }}</{{ k }}>{% endfor %}{% else %}{{ v | tojson }}{% endif %}{% endmacro %}"""
 NINE = "{{ raise_exception('Ids have 9 letters and digits.') if id | length != 9 or not id.isalnum() }}"
 DSML = (
     '<｜DSML｜invoke name="{{ name }}">\n'
@@ -159,6 +162,53 @@ FAMILIES = {
         "<|tool_call_start|>[",
         ", ",
         "]<|tool_call_end|>",
+    ),
+    "apertus": template(
+        '{"{{ name }}": {{ arguments | tojson }}}',
+        "<|tools_prefix|>[",
+        ", ",
+        "]<|tools_suffix|>",
+        think=("<|inner_prefix|>", "<|inner_suffix|>"),
+    ),
+    "apriel": template(
+        OBJECT,
+        "<tool_calls>[",
+        ", ",
+        "]</tool_calls>",
+        think=("Here are my reasoning steps:\n", "\n[BEGIN FINAL RESPONSE]"),
+    ),
+    "functionary": template("<function={{ name }}>{{ arguments | tojson }}</function>"),
+    "gigachat3": template("<|message_sep|>\n\nfunction call<|role_sep|>\n" + OBJECT),
+    "gigachat3.1": template("<|function_call|>" + OBJECT),
+    "hunyuan": template(
+        "<tool_call:opensource>{{ name }}<tool_sep:opensource>\n"
+        + each_argument(
+            "<arg_key:opensource>{{ key }}</arg_key:opensource>\n<arg_value:opensource>{{ value }}</arg_value:opensource>\n"
+        )
+        + "</tool_call:opensource>\n",
+        before="<tool_calls:opensource>\n",
+        after="</tool_calls:opensource>",
+        think=("<think:opensource>", "</think:opensource>"),
+    ),
+    "minicpm": template(
+        '<function name="{{ name }}">'
+        + each_argument(
+            """<param name="{{ key }}">{{ '<![CDATA[%s]]>' % item if item is string and '<' in item else value }}</param>"""
+        )
+        + "</function>",
+        between="\n",
+    ),
+    "minimax3": template(
+        '{{ mark }}<invoke name="{{ name }}">{{ show(arguments) }}{{ mark }}</invoke>\n',
+        before="{{ mark }}<tool_call>\n",
+        after="{{ mark }}</tool_call>",
+        macros=ELEMENTS,
+        think=("<mm:think>", "</mm:think>"),
+    ),
+    "solar": template(
+        "<|tool_call:begin|>{{ id }}<|tool_call:name|>{{ name }}<|tool_call:args|>{{ arguments | tojson }}<|tool_call:end|>",
+        before="<|tool_calls|>",
+        think=("<|think|>", "<|end|><|begin|>assistant"),
     ),
     "harmony": template(
         "<|channel|>commentary to=functions.{{ name }} <|constrain|>json<|message|>{{ arguments | tojson }}",

@@ -1,6 +1,8 @@
 """Answers of a given form: what a random model writes must be valid, and what is valid must be possible."""
 
+import itertools
 import json
+import random
 import re
 
 import jsonschema
@@ -39,6 +41,9 @@ SCHEMAS = [
     ({"type": "string", "format": "date"}, ["2024-02-29", "1999-12-31"]),
     ({"type": "string", "format": "uuid"}, ["123e4567-e89b-12d3-a456-426614174000"]),
     ({"type": "string", "format": "ipv4"}, ["192.0.2.255"]),
+    ({"type": "string", "format": "ipv6"}, ["::1", "2001:db8::8a2e:370:7334", "1:2:3:4:5:6:7:8"]),
+    ({"type": "string", "format": "duration"}, ["P3DT4H", "PT90S", "P2W"]),
+    ({"type": "string", "format": "uri", "minLength": 1, "maxLength": 2083}, ["https://example.org/a%20b?c=1#d"]),
     ({"type": "string", "format": "email"}, ["a.b@example.org"]),
     ({"enum": ["a\n", 1, None, [1, {"k": True}], {}]}, ["a\n", 1, None, [1, {"k": True}], {}]),
     ({"type": "integer", "enum": [1, "a", 5, 9], "maximum": 5}, [1, 5]),
@@ -119,9 +124,78 @@ def test_regular_expressions(probe, folder, pattern):
     assert all(re.fullmatch(pattern, reply["content"]) for reply in samples)
 
 
+def random_expression(chance, depth):
+    """The same language as a regular expression and in GBNF."""
+    if depth == 0:
+        strings = [(text, f'"{text}"') for text in ["a", "é", "aé"]]
+        return chance.choice(strings * 2 + [(text, text) for text in ["[aé]", "[^a]", "[a]*", "[é]*", "[a]?", "[é]+"]])
+    parts = [random_expression(chance, chance.randrange(depth)) for _ in range(chance.randint(1, 3))]
+    joiner = chance.choice(["", "", "|"])
+    count = chance.choice(["", "?", "?", "*", "+", "{2}", "{0,2}", "{1,2}", "{2,}", "{1,200}"])
+    return (
+        f"({joiner.join(part[0] for part in parts)}){count}",
+        f"({f'{joiner} '.join(part[1] for part in parts)}){count}",
+    )
+
+
+@pytest.mark.parametrize(
+    "pattern, text",
+    [("(ab*)?", "b"), ("c|a|ab?", "cb"), ("a{1,200}|b", "ab"), ("(a{1,200}b)*", "a"), ("(ab*|c){2,}", "cbc")],
+)
+def test_expressions_that_xgrammar_alone_gets_wrong(probe, pattern, text):
+    assert allowed(probe, ("regex", pattern), [text]) == [False]
+    assert allowed(probe, ("json_schema", STRING | {"pattern": f"^({pattern})$"}), [f'"{text}"']) == [False]
+
+
+def test_random_expressions_allow_what_python_matches(probe):
+    chance = random.Random(0)
+    texts = ["".join(letters) for size in range(5) for letters in itertools.product("aé", repeat=size)]
+    for _ in range(60):
+        pattern, grammar = random_expression(chance, 3)
+        expected = [re.fullmatch(pattern, text) is not None for text in texts]
+        assert allowed(probe, ("regex", pattern), texts) == expected, pattern
+        assert allowed(probe, ("gbnf", f"root ::= {grammar}"), texts) == expected, grammar
+
+
+@pytest.mark.parametrize("kind", ["integer", "number"])
+def test_numbers_keep_to_their_bounds(probe, kind):
+    chance = random.Random(0)
+    values = [-1000, -19, -10, -9.99, -1.5, -1, -0.25, 0, 0.001, 0.5, 1, 1.25, 1.3, 9, 10, 10.5, 19, 99, 100, 1234]
+    for _ in range(15):
+        low, high = sorted(chance.sample(values, 2))
+        bounds = [
+            (chance.choice(["minimum", "exclusiveMinimum"]), low - 2),
+            (chance.choice(["maximum", "exclusiveMaximum"]), high),
+        ]
+        schema = {"type": kind, **dict(chance.sample(bounds, chance.randint(0, 2)))}
+        numbers = [*values, low - 2]
+        expected = [jsonschema.Draft202012Validator(schema).is_valid(number) for number in numbers]
+        texts = [*map(str, numbers), "01", "1.", ".5", "-", "1e", "00"]
+        assert allowed(probe, ("json_schema", schema), texts) == expected + [False] * 6, schema
+
+
 def test_gbnf(probe):
     grammar = '\ufeff# Sums.\r\nroot ::= term (\r\n "+" term)* "=" .\r\nterm ::= [0-9]{1,2} | "(" a-word ")"\r\na-word ::= [^)]+\r\n'
     assert allowed(probe, ("gbnf", grammar), ["1+(é)+22=語", "123=a", "1="]) == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    "grammar, good, bad",
+    [
+        ('root ::= "a" ws "b" ws\nws ::= | " " |\n  "\\n" [ \\t]{0, 2} |\nunused ::=', ["ab", "a\n\t b "], ["a  b"]),
+        (r'root ::= "\[" [\]\x41-C\\-]+ "\x41b\u00e9\U0001F989#"', ["[]B\\-Abé🦉#"], ["[DAbé🦉#"]),
+        (r'root ::= [^"\x00-\x1Fぁ-ゟ]{2,} [ぁ-ゟ]', ["é語ぁ", "🦉アaゟ"], ["aぁぁ", "a\nぁ", "abア", "aぁ"]),
+        ('root ::= "a"{2}* ("b" | )? "c"{0}', ["", "aaaab"], ["aaa", "c"]),
+        (
+            'root ::= 1st. true Regex ("x")\n1st ::= "a"\ntrue ::= "b"\nRegex ::= "c"\ntrue ::= "d"',
+            ["a.dcx"],
+            ["a.bcx"],
+        ),
+        ('root ::= root "+" [0-9] | [0-9] # Left recursion.', ["1+2+3"], ["1+"]),
+    ],
+)
+def test_gbnf_as_llama_cpp_writes_it(probe, grammar, good, bad):
+    assert allowed(probe, ("gbnf", grammar), good + bad) == [True] * len(good) + [False] * len(bad)
 
 
 def test_gbnf_covers_reasoning_only_if_it_spells_its_markup(probe):
@@ -163,6 +237,15 @@ def chain(count, link):
         ("regex", "((a{99}){99}){99}", "repeats"),
         ("regex", "(" * 99, "nested"),
         ("gbnf", "\nroot ::= missing", "line 2"),
+        ("gbnf", 'root ::= ("a"\nb ::= "b"', "line 2: a '(' is not closed"),
+        ("gbnf", 'root ::= "a', "not closed"),
+        ("gbnf", 'root ::= "a")', "must start with its name"),
+        ("gbnf", "root ::= []", "no characters"),
+        ("gbnf", "root ::= [\\d]", "escape"),
+        ("gbnf", 'root ::= "\\x4"', "digits"),
+        ("gbnf", 'root ::= "a"{3,2}', "wrong order"),
+        ("gbnf", "root ::= <think>", "token cannot be named"),
+        ("gbnf", "root ::= " + "(" * 99, "nested"),
         ("gbnf", 'start ::= "a"', '"root"'),
     ],
     ids=lambda value: str(value)[:30],

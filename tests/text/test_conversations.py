@@ -41,6 +41,12 @@ def test_system_and_developer_messages_show_once(probe, source, expected):
     assert shown(probe, source, turns(*zip(roles, "IDUEAV", strict=True))) == expected
 
 
+def test_a_late_system_message_does_not_repeat_the_tools(probe):
+    source = HERMES.replace("{{ m.content }}", "{{ m.content }}{{ tools | tojson if m.role == 'system' }}")
+    prompt = probe.ask(source, turns(("user", "U"), ("assistant", "A"), ("system", "Late")), tools=TOOLS)["prompt"]
+    assert prompt.count("Does stat.") == prompt.count("Late") == 1
+
+
 def test_turns_are_merged_only_for_a_template_that_insists(probe):
     pairs = [("assistant", "A"), ("user", "U"), ("user", "V")]
     assert shown(probe, PLAIN, turns(*pairs)) == pairs

@@ -2,7 +2,10 @@
 
 import jsonschema
 import pytest
+from cli.tiny_models import scripted_gguf
+from support.byte_tokenizer import SPELLINGS
 from support.replies import FAMILIES, HERMES, PLAIN, QUESTION, call, calls_of, template, tool
+from support.serving import Served
 
 TEXTS = {
     "code": "\t  n += 2;\r\n\n",
@@ -14,7 +17,8 @@ TEXTS = {
 }
 VALUES = {**TEXTS, "count": 7, "on": True, "tree": {"a": [1.5, None, False, "it's"], "b": {}}}
 TYPES = {str: "string", int: "integer", bool: "boolean", dict: "object"}
-EDIT = tool("edit", {key: {"type": TYPES[type(value)]} for key, value in VALUES.items()})
+TREE = {"type": "object", "properties": {"a": {"type": "array"}, "b": {"type": "object"}}}
+EDIT = tool("edit", {key: {"type": TYPES[type(value)]} for key, value in VALUES.items()} | {"tree": TREE})
 STAT = tool("stat", {"path": {"type": "string"}}, required=["path"])
 TOOLS = [EDIT, STAT, tool("now")]
 STATS = [call("stat", "call_ab-12", path="a.c"), call("stat", "call_ab-13", path="b.c")]
@@ -65,12 +69,13 @@ def test_choices_are_enforced(probe, family):
     assert allowed(choice="required", parallel_tool_calls=False) == [True, False, True, False, False]
     assert allowed(choice="named", chosen_tool="stat") == [True, False, False, False, False]
     assert len(probe.reply(FAMILIES[family], two, tools=TOOLS, parallel_tool_calls=False)["calls"]) == 1
+    strict = probe.ask(FAMILIES[family], tools=[STAT | {"strict": True}], replies=[one, texts[3], "Hi."])["replies"]
+    assert [reply["allowed"] for reply in strict] == [True, False, True]
     if family == "llama3":
         assert "Does stat." not in probe.ask(FAMILIES[family], tools=TOOLS, choice="none")["prompt"]
         return
     assert allowed(choice="none") == [False, False, False, False, True]
     assert not probe.reply(FAMILIES[family], one.replace("stat", "stab"), tools=TOOLS)["allowed"]
-    assert not probe.reply(FAMILIES[family], texts[3], tools=[STAT | {"strict": True}])["allowed"]
 
 
 @every_family
@@ -96,7 +101,7 @@ def test_a_random_model_makes_valid_calls(probe, folder, family):
         jsonschema.validate(arguments, {"properties": properties, "required": ["id", "rows"]})
 
 
-@pytest.mark.parametrize("family", ["hermes", "qwen-xml", "gemma4", "lfm2"])
+@pytest.mark.parametrize("family", ["hermes", "qwen-xml", "gemma4", "lfm2", "minimax3"])
 def test_sixty_odd_tools(probe, family):
     odd = {
         "bare": (None, {}),
@@ -171,6 +176,28 @@ def test_unusual_replies(probe, family, text, content, calls):
     assert (reply["content"], [arguments for _, arguments in reply["calls"]]) == (content, calls)
 
 
+def test_nested_elements_take_their_types_from_the_schema(probe):
+    row = {"properties": {"item": {"type": "string"}, "all": {"type": "array", "items": {"type": "string"}}}}
+    tools = [tool("put", {"rows": {"type": "array", "items": {"$ref": "#/$defs/row"}}}, **{"$defs": {"row": row}})]
+    arguments = {"rows": [{"item": "7", "all": ["true", " ", ""]}, {"all": []}, {}]}
+    text = written(probe, "minimax3", [call("put", **arguments)])
+    reply = probe.reply(FAMILIES["minimax3"], "</mm:think>" + text, tools=tools, choice="required")
+    assert (calls_of(reply), reply["content"], reply["allowed"]) == ([("put", arguments)], "", True)
+
+
+def test_a_call_may_end_with_an_end_token(tmp_path):
+    """The model here would go on after the call, unless its closing tag ends the reply."""
+    pieces = ["<|tools_prefix|>[", '{"now": {}}]', "<|tools_suffix|>", "more"]
+    keys = {"tokenizer.chat_template": FAMILIES["apertus"], "context_length": 1000}
+    keys["tokenizer.ggml.eot_token_id"] = len(SPELLINGS) + 2
+    with Served(scripted_gguf(tmp_path / "m.gguf", [piece.encode() for piece in pieces], keys)) as server:
+        tools = [{"type": "function", "function": {"name": "now"}}]
+        answer = server.json("/v1/chat/completions", {"messages": QUESTION, "tools": tools, "max_tokens": 20})
+    [choice] = answer["choices"]
+    assert [each["function"] for each in choice["message"]["tool_calls"]] == [{"name": "now", "arguments": "{}"}]
+    assert (choice["message"]["content"], answer["usage"]["completion_tokens"]) == (None, 3)
+
+
 def test_markup_is_content_without_tools(probe):
     assert probe.reply(HERMES, A_CALL)["content"] == A_CALL
 
@@ -180,7 +207,7 @@ def test_stop_strings_end_content_alone(probe):
     assert (reply["reasoning"], reply["content"], reply["stop"], len(calls_of(reply))) == ("a.c", "x ", "a.c", 1)
 
 
-@pytest.mark.parametrize("family", ["hermes", "qwen-xml", "gemma4"])
+@pytest.mark.parametrize("family", ["hermes", "qwen-xml", "gemma4", "minimax3"])
 def test_long_replies(probe, family):
     """A parser that read its text again for each byte would not finish."""
     text = "<\n \\" * 25_000

@@ -16,7 +16,8 @@ struct Format {
   std::string name;
   /// The ways to write one call, the usual one first.
   std::vector<Pattern> calls;
-  Pattern parameter{};  ///< One argument, for calls with `{parameters}`.
+  Pattern parameter{};         ///< One argument, for calls with `{parameters}`.
+  Pattern quoted_parameter{};  ///< Another way to write an argument that is a string.
   Notation notation = Notation::json;
 
   // Around and between the calls of one turn.
@@ -31,6 +32,8 @@ struct Format {
   std::vector<Pattern> ignored{};
   /// What the template expects for a call's id, where `{id}` counts the conversation's calls. Empty: the client's own.
   Pattern id{};
+  /// A variable that its templates want as "enabled" or "disabled", in place of `enable_thinking`.
+  std::string thinking_switch{};
   /// Text by which to know a template that does not show past calls.
   std::string sign{};
 

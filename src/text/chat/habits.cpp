@@ -97,6 +97,11 @@ class Trials {
   void try_tools() {
     find_format();
     if (!habits_.own_format) return;
+    // Some templates list the tools again in each system message.
+    const std::string later = text({kQuestion, kAnswer, kSystem, kFollowUp}, true);
+    const size_t answer = std::min(later.find(kAnswer.content), later.size());
+    habits_.later_system &=
+        !holds(later.substr(0, answer), kTool.description) || !holds(later.substr(answer), kTool.description);
     habits_.lists_tools = holds(text({kQuestion}, true), kTool.description);
     const Messages written = {kQuestion, kAnswer, exchange().back()};
     habits_.shows_results = holds(text(habits_.shows_calls ? exchange() : written, true), "Qresult");
@@ -136,14 +141,16 @@ class Trials {
   }
 
   void find_thinking() {
+    // Some templates put their tags together, so that only a prompt has them whole.
+    const std::string all = template_.source() + text({kQuestion}, false);
     const auto choose = [&](const Thinking& thinking, bool by_close) {
-      if (habits_.can_think || !holds(template_.source(), (by_close ? thinking.close : thinking.open).opening()))
-        return;
+      if (habits_.can_think || !holds(all, (by_close ? thinking.close : thinking.open).opening())) return;
       habits_.thinking = &thinking;
       habits_.can_think = true;
     };
     choose(habits_.format->thinking, false);
     for (const Format& format : all_formats()) choose(format.thinking, false);
+    choose(habits_.format->thinking, true);
     choose(generic_format().thinking, true);
   }
 

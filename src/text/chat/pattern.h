@@ -39,7 +39,7 @@ class Pattern {
   /// Its first text.
   const std::string& opening() const { return opening_of(parts_); }
   /// Whether it opens with a tag. Ordinary text could be anyone's, so it is markup only at the start of a message.
-  bool is_tagged() const { return opening().starts_with('<') || opening().starts_with('['); }
+  bool is_tagged() const { return opening().find_first_of("<[]") == 0; }
 
   static const std::string& opening_of(Parts parts);
 

@@ -136,6 +136,7 @@ Prompter::Turn Prompter::prepare(Conversation conversation, AnswerForm form) con
 std::string Prompter::markup() const {
   std::string all = write(habits_.thinking->open.parts()) + " " + write(habits_.thinking->close.parts());
   for (const std::string& text : habits_.format->texts()) all += " " + text;
+  all += write(habits_.format->calls[0].head());  // a token may span a tag and the white space after it
   return all;
 }
 

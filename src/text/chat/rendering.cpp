@@ -100,6 +100,9 @@ MarkedText render(const ChatTemplate& chat_template, const Habits& habits, const
   if (const std::optional<bool> thinking = wants_thinking(conversation)) {
     variables["enable_thinking"] = *thinking;
     variables["thinking"] = *thinking;
+    if (const std::string& name = habits.format->thinking_switch; !name.empty()) {
+      variables[name] = *thinking ? "enabled" : "disabled";
+    }
     // A model with channels always reasons, but can be brief.
     if (!*thinking && !habits.format->answer.empty()) variables["reasoning_effort"] = "low";
   }

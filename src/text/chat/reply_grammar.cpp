@@ -1,6 +1,7 @@
 #include "text/chat/reply_grammar.h"
 
 #include "base/error.h"
+#include "text/grammar/gbnf_reader.h"
 #include "text/grammar/regex.h"
 #include "text/grammar/value_rules.h"
 
@@ -29,27 +30,21 @@ class ReplyRules {
     const bool is_free = shape_.form.kind == Form::free && !shape_.must_call;
     if (shape_.start == Start::answer && !is_free) return writer_.rule(rest);
     const Pattern& close = shape_.thinking->close;
-    const std::string thought =
-        str("{} {} {}", writer_.text_without({&close.opening(), 1}), parts(close.parts()), gap_);
-    if (shape_.start == Start::reasoning) return writer_.rule(thought + " " + rest);
+    const std::string text = writer_.text_without({&close.opening(), 1});
+    const std::string end = parts(close.parts()) + " " + gap_;
+    if (shape_.start == Start::reasoning) return writer_.rule(str("{} {} {}", text, end, rest));
+    // Some models say that they will not reason by closing what they never opened.
     const std::string lead = writer_.regex(R"(\n{0,2})");
-    return writer_.rule(str("({} {} {})? {}", lead, parts(shape_.thinking->open.parts()), thought, rest));
+    return writer_.rule(str("({} ({} {})? {})? {}", lead, parts(shape_.thinking->open.parts()), text, end, rest));
   }
 
-  /// The user's own grammar comes first, so that its faults are reported at their lines.
-  std::string gbnf() const {
-    if (shape_.form.kind != Form::gbnf) return writer_.text();
-    std::string_view own = shape_.form.text;
-    if (own.starts_with("\xEF\xBB\xBF")) own.remove_prefix(3);
-    // XGrammar lacks GBNF's dot, but takes it as a rule's name.
-    return str("{}\n. ::= [\\u0000-\\U0010FFFF]\n{}", own, writer_.text());
-  }
+  const std::string& gbnf() const { return writer_.text(); }
 
  private:
   std::string after_reasoning() {
     if (shape_.form_is_whole) return form();
     if (shape_.must_call) return calls();
-    if (shape_.form.kind == Form::free) return free_text();
+    if (shape_.form.kind == Form::free) return has_strict_bare_calls() ? call_or_prose() : free_text();
     Rules headers;
     if (shape_.start != Start::midway) {
       for (const Pattern& header : shape_.format->answer) headers.push_back(parts(header.parts()));
@@ -65,16 +60,14 @@ class ReplyRules {
       fail("the constraint is larger than {} KiB; make it smaller", kMostFormBytes >> 10);
     switch (shape_.form.kind) {
       case Form::json_schema: return values_.json({text, "the JSON schema", true});
-      case Form::regex: return writer_.regex(expression(text));
-      case Form::gbnf:
-        if (text.find('\0') != std::string::npos) fail("the grammar has a NUL byte; write it as \\x00");
-        return "root";
+      case Form::regex: return expression(text).rule(writer_);
+      case Form::gbnf: return grammar::read_gbnf(text, writer_);
       default: return values_.json({kAnyObject, "", true});
     }
   }
 
-  static std::string expression(const std::string& source) try {
-    return grammar::Regex::parse(source, true).text();
+  static grammar::Regex expression(const std::string& source) try {
+    return grammar::Regex::parse(source, true);
   } catch (const Error& error) {
     fail("the regular expression cannot be enforced: {}; change it", error.what());
   }
@@ -95,6 +88,17 @@ class ReplyRules {
     }
     if (shape_.must_not_call) return writer_.text_without(openings);
     return writer_.text_with(rule_after, shape_.parallel) + (shape_.parallel ? "" : " " + gap_);
+  }
+
+  bool has_strict_bare_calls() const {
+    return shape_.start != Start::midway && !shape_.format->first_calls()[0].is_tagged() &&
+           std::ranges::any_of(shape_.tools, &Tool::strict);
+  }
+
+  /// No tag announces a bare call, so other replies may not start as one does.
+  std::string call_or_prose() {
+    const std::string prose = str("{} {} {}", gap_, writer_.regex(R"([^{< \n\r\t])"), free_text());
+    return choice(Rules{calls(), prose});
   }
 
   std::string calls() {

@@ -43,11 +43,18 @@ void ReplyParser::finish() {
   flush();
 }
 
+bool ReplyParser::read_arguments(auto& reader) {
+  rest_.remove_prefix(reader.read(rest_, output(Kind::call_arguments)));
+  if (reader.done()) state_ = State::tail;
+  return reader.done();
+}
+
 bool ReplyParser::step() {
   switch (state_) {
     case State::content: return read_content();
     case State::reasoning: return read_reasoning();
-    case State::arguments: return read_arguments();
+    case State::arguments: return read_arguments(reader_);
+    case State::elements: return read_arguments(*elements_);
     case State::parameters: return read_parameters();
     case State::value: return read_value();
     case State::tail: return read_tail();
@@ -141,59 +148,62 @@ ReplyParser::Result ReplyParser::take_call(const std::vector<Pattern>& patterns,
     if (result == Result::maybe) return result;
     if (result == Result::no) continue;
 
-    const auto tool = std::ranges::find(shape_.tools, head.word, &Tool::name);
-    const bool one_by_one = pattern.has(Pattern::Kind::parameters);
-    const bool opens = one_by_one || rest_.starts_with(format_.notation == Notation::python ? '(' : '{');
-    if (!opens || (tool == shape_.tools.end() && !pattern.is_tagged() && format_.open.empty())) {
+    const State state = pattern.has(Pattern::Kind::parameters)   ? State::parameters
+                        : format_.notation == Notation::elements ? State::elements
+                                                                 : State::arguments;
+    if (rest_.empty() && state == State::arguments) {
+      rest_ = before;
+      return Result::maybe;
+    }
+    const bool opens = state != State::arguments || rest_.starts_with(format_.notation == Notation::python ? '(' : '{');
+    const bool known = std::ranges::find(shape_.tools, head.word, &Tool::name) != shape_.tools.end();
+    if (!opens || (!known && !pattern.is_tagged() && format_.open.empty())) {
       rest_ = before;
       continue;
     }
-    if (calls_ > 0 && !shape_.parallel) {
-      state_ = State::ended;
-      return Result::yes;
-    }
-    flush();
-    sink_({Kind::call_start, head.word, calls_++});
-    tool_ = tool == shape_.tools.end() ? nullptr : &*tool;
-    state_ = one_by_one ? State::parameters : State::arguments;
-    reader_ = ValueReader(format_.notation);
-    arguments_ = 0;
-    if (one_by_one) output(Kind::call_arguments) += '{';
+    begin_call(head.word, state);
     return Result::yes;
   }
   return Result::no;
 }
 
-bool ReplyParser::read_arguments() {
-  rest_.remove_prefix(reader_.read(rest_, output(Kind::call_arguments)));
-  if (reader_.done()) state_ = State::tail;
-  return reader_.done();
+void ReplyParser::begin_call(std::string_view name, State state) {
+  state_ = calls_ > 0 && !shape_.parallel ? State::ended : state;
+  if (ended()) return;
+  flush();
+  sink_({Kind::call_start, name, calls_++});
+  if (state == State::arguments) {
+    reader_ = ValueReader(format_.notation);
+    return;
+  }
+  const auto tool = std::ranges::find(shape_.tools, name, &Tool::name);
+  const std::string_view schema = tool == shape_.tools.end() ? std::string_view() : tool->parameters;
+  types_ = &types_by_tool_.try_emplace(std::string(name), schema).first->second;
+  elements_.emplace(*types_);
+  arguments_ = 0;
+  output(Kind::call_arguments) += '{';
 }
 
 bool ReplyParser::read_parameters() {
-  Match head;
-  if (take(format_.parameter.head(), &head) == Result::maybe) return false;
-  if (head.result == Result::no) {
-    if (take_tail() == Result::maybe) return false;
-    output(Kind::call_arguments) += '}';
+  for (const Pattern* pattern : {&format_.quoted_parameter, &format_.parameter}) {
+    Match head;
+    if (!pattern->empty() && take(pattern->head(), &head) == Result::maybe) return false;
+    if (head.result == Result::no) continue;
+    const std::string key(head.word);
+    if (pattern == &format_.quoted_parameter) head.is_string = true;
+    output(Kind::call_arguments) += (arguments_++ > 0 ? "," : "") + json_string(key) + ":";
+    value_ = TaggedValue(head.is_string ? Types{*head.is_string ? "string" : "null"} : types_->at({&key, 1}));
+    parameter_ = pattern;
+    state_ = State::value;
     return true;
   }
-  output(Kind::call_arguments) += (arguments_++ > 0 ? "," : "") + json_string(head.word) + ":";
-  value_ = TaggedValue(head.is_string ? TaggedValue::Types{*head.is_string ? "string" : "null"} : types_of(head.word));
-  state_ = State::value;
+  if (take_tail() == Result::maybe) return false;
+  output(Kind::call_arguments) += '}';
   return true;
 }
 
-TaggedValue::Types ReplyParser::types_of(std::string_view key) {
-  if (!tool_) return {};
-  const auto [entry, is_new] = types_.try_emplace(tool_);
-  if (is_new) entry->second = TaggedValue::types_of(tool_->parameters);
-  const auto listed = entry->second.find(std::string(key));
-  return listed == entry->second.end() ? entry->second[""] : listed->second;
-}
-
 bool ReplyParser::read_value() {
-  const Pattern::Parts tail = format_.parameter.tail();
+  const Pattern::Parts tail = parameter_->tail();
   const Result result = take(tail);
   if (result == Result::no) {
     value_.push(take_text(std::string{'\n', Pattern::opening_of(tail)[0]}), output(Kind::call_arguments));

@@ -3,8 +3,8 @@
 #include <functional>
 #include <map>
 
+#include "text/chat/element_reader.h"
 #include "text/chat/reply_shape.h"
-#include "text/chat/tagged_value.h"
 #include "text/chat/value_reader.h"
 
 namespace inferrel::chat {
@@ -25,14 +25,14 @@ class ReplyParser {
   bool ended() const { return state_ == State::ended; }
 
  private:
-  enum class State { content, reasoning, arguments, parameters, value, tail, between_calls, ended };
+  enum class State { content, reasoning, arguments, elements, parameters, value, tail, between_calls, ended };
   using Result = Match::Result;
 
   // Each reads some of `rest_`, and returns false if it needs more text.
   bool step();
   bool read_content();
   bool read_reasoning();
-  bool read_arguments();
+  bool read_arguments(auto& reader);
   bool read_parameters();
   bool read_value();
   bool read_tail();
@@ -46,7 +46,7 @@ class ReplyParser {
   std::string_view take_text(std::string_view stops);
   bool take_space();
 
-  TaggedValue::Types types_of(std::string_view key);
+  void begin_call(std::string_view name, State state);
   void write_text(TextEvent::Kind kind, std::string_view text, bool hold_space);
   std::string& output(TextEvent::Kind kind);
   void flush();
@@ -67,10 +67,12 @@ class ReplyParser {
   std::string space_;  ///< White space that is dropped if markup follows.
 
   int calls_ = 0;
-  const Tool* tool_ = nullptr;
-  int arguments_ = 0;
-  std::map<const Tool*, std::map<std::string, TaggedValue::Types>> types_;
+  std::map<std::string, ArgumentTypes, std::less<>> types_by_tool_;
+  ArgumentTypes* types_ = nullptr;  ///< Of the tool being called, in formats that need them.
   ValueReader reader_{Notation::json};
+  std::optional<ElementReader> elements_;
+  int arguments_ = 0;
+  const Pattern* parameter_ = nullptr;  ///< The one whose value is being read.
   TaggedValue value_{{}};
 
   TextEvent::Kind output_kind_ = TextEvent::Kind::content;

@@ -2,11 +2,10 @@
 
 #include <utility>
 
-#include "base/error.h"
 #include "base/strings.h"
 #include "text/chat/pattern.h"
 #include "text/chat/value_reader.h"
-#include "text/grammar/schema.h"
+#include "text/json_text.h"
 
 namespace inferrel::chat {
 namespace {
@@ -22,21 +21,6 @@ std::string json_of(const std::string& text) {
 }
 
 }  // namespace
-
-std::map<std::string, TaggedValue::Types> TaggedValue::types_of(std::string_view parameters) try {
-  grammar::Schema schema(parameters, "a tool's schema", false);
-  std::map<std::string, Types> types;
-  for (const OrderedJson& object : schema.cases(schema.root())) {
-    OrderedJson members = object.value("properties", OrderedJson::object());
-    if (object.contains("additionalProperties")) members[""] = object["additionalProperties"];
-    for (const auto& [key, member] : members.get_ref<const OrderedJson::object_t&>()) {
-      for (const OrderedJson& type : schema.cases(member)) types[key].insert(type["type"]);
-    }
-  }
-  return types;
-} catch (const Error&) {
-  return {};  // the reply is under way, and a schema past the limits is no reason to lose it
-}
 
 bool TaggedValue::must_be_string() const {
   if (!allows("string")) return false;

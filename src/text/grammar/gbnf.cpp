@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "text/json_text.h"
+#include "text/tokenizers/characters.h"
 
 namespace inferrel::grammar {
 namespace {
@@ -30,17 +31,20 @@ std::string GbnfWriter::rule(const std::string& body) {
   return entry->second;
 }
 
-// The name must not be one that a user's grammar has.
-std::string GbnfWriter::declare() { return str("inferrel.{}", count_++); }
+std::string GbnfWriter::declare() { return str("r{}", count_++); }
 
 void GbnfWriter::define(const std::string& name, const std::string& body) {
   text_ += str("{} ::= {}\n", name, body.empty() ? literal("") : body);
   if (count_ > kMostRules || text_.size() > kMostBytes) {
-    fail("the schemas make a grammar of over {} rules or {} MiB; use smaller ones", kMostRules, kMostBytes >> 20);
+    fail("the constraint takes over {} rules or {} MiB; use a smaller schema or grammar", kMostRules, kMostBytes >> 20);
   }
 }
 
-std::string GbnfWriter::regex(std::string_view expression) { return rule(str("Regex({})", literal(expression))); }
+std::string GbnfWriter::regex(std::string_view expression) {
+  // XGrammar's "?" enters a group at its end, so that (ab*)? would allow "b". And it may confuse an expression's ends,
+  // unless an empty group joins them into one.
+  return rule(str("Regex({})", literal(str("({})()", tokenizers::replace_all(expression, ")?", "){0,1}")))));
+}
 
 std::string GbnfWriter::text_without(std::span<const std::string> markers) {
   std::vector<std::string> quoted;

@@ -26,6 +26,7 @@ class GbnfWriter {
   std::string declare();
   void define(const std::string& name, const std::string& body);
 
+  /// For expressions with no count above 128. Regex::rule takes any.
   std::string regex(std::string_view expression);
   /// Any text that holds none of these.
   std::string text_without(std::span<const std::string> markers);

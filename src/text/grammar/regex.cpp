@@ -210,6 +210,10 @@ int64_t checked_size(const Regex& node) {
   return size;
 }
 
+bool has_long_repeat(const Regex& node) {
+  return std::max(node.least, node.most) > kMostUnrolled || std::ranges::any_of(node.parts, has_long_repeat);
+}
+
 /// The fewest and the most characters that an expression matches. They are doubles so that none overflows.
 std::pair<double, double> lengths(const Regex& node) {
   if (node.kind == Kind::character) return {1, 1};
@@ -313,12 +317,25 @@ bool Regex::limit_length(int64_t shortest, int64_t longest) {
   return varying->limit_length(shortest - fixed, longest == kUnbounded ? kUnbounded : longest - fixed);
 }
 
-std::string Regex::text(const std::function<std::string(const CharacterSet&)>& spell) const {
+/// XGrammar's expressions lose count of a long repeat that stands beside other choices. Its rules do not.
+std::string Regex::rule(GbnfWriter& writer, const Spelling& spell, std::string_view quote) const {
+  if (!has_long_repeat(*this)) return writer.regex(str("{0}{1}{0}", quote, text(spell)));
+  std::string body;
+  for (const Regex& part : parts)
+    body += (body.empty() || kind != Kind::choice ? " " : " | ") + part.rule(writer, spell);
+  return writer.rule(str("{0} ({1}){2} {0}", literal(quote), body, kind == Kind::repeat ? times(least, most) : ""));
+}
+
+std::string Regex::text(const Spelling& spell) const {
   if (kind == Kind::character) return spell(characters);
   std::string result = "(";
   for (const Regex& part : parts)
     result += (kind == Kind::choice && &part != parts.data() ? "|" : "") + part.text(spell);
-  return result + ")" + (kind == Kind::repeat ? times(least, most) : "");
+  result += ')';
+  if (kind != Kind::repeat) return result;
+  // Where XGrammar writes out {n,}, it may loop back into the middle of a copy.
+  if (most == kUnbounded && least > 1) return str("{0}{{{1}}}{0}+", result, least - 1);
+  return result + times(least, most);
 }
 
 }  // namespace inferrel::grammar

@@ -43,8 +43,12 @@ struct Regex {
 
   /// Keeps only the texts of so many characters. False, with no change, if that takes more than changing one count.
   bool limit_length(int64_t shortest, int64_t longest);
-  /// In XGrammar's syntax. `spell` gives one atom for each set of characters.
-  std::string text(const std::function<std::string(const CharacterSet&)>& spell = &CharacterSet::text) const;
+  /// Gives one atom of XGrammar's syntax for a set of characters.
+  using Spelling = std::function<std::string(const CharacterSet&)>;
+  /// The rule for its texts, with `quote` on both sides.
+  std::string rule(GbnfWriter& writer, const Spelling& spell = &CharacterSet::text, std::string_view quote = "") const;
+  /// In XGrammar's syntax.
+  std::string text(const Spelling& spell = &CharacterSet::text) const;
 
   Kind kind = Kind::sequence;
   std::vector<Regex> parts{};

@@ -27,6 +27,18 @@ std::string format_expression(const std::string& format) {
   if (format == "date-time") return date + "T" + time;
   if (format == "uuid") return R"([\da-fA-F]{8}(-[\da-fA-F]{4}){3}-[\da-fA-F]{12})";
   if (format == "ipv4") return octet + R"((\.)" + octet + "){3}";
+  if (format == "ipv6")
+    return R"([\da-f]{1,4}(:[\da-f]{1,4}){7}|([\da-f]{1,4}(:[\da-f]{1,4}){0,3})?::([\da-f]{1,4}(:[\da-f]{1,4}){0,2})?)";
+  if (format == "duration") {
+    const std::string hours = R"(T(\d{1,6}H(\d{1,6}M(\d{1,6}S)?)?|\d{1,6}M(\d{1,6}S)?|\d{1,6}S))";
+    return R"(P((\d{1,4}Y(\d{1,4}M(\d{1,6}D)?)?|\d{1,4}M(\d{1,6}D)?|\d{1,6}D)()" + hours + ")?|" + hours +
+           R"(|\d{1,4}W))";
+  }
+  if (format == "uri") {
+    // The counts keep it within the 2,083 characters that Pydantic states for an address.
+    const std::string character = R"(([\w.~!$&'()*+,;=:@/?-]|%[\da-fA-F]{2}))";
+    return R"([a-z][a-z\d+.-]{0,30}:)" + character + "{1,500}(#" + character + "{0,150})?";
+  }
   if (format == "hostname") return host + "*";
   if (format == "email") return R"([\w+-]+(\.[\w+-]+)*@)" + host + "+";
   return "";

@@ -25,7 +25,7 @@ constexpr float kForbidden = -std::numeric_limits<float>::infinity();
 std::string_view TokenTexts::text(Token token, bool at_start) const {
   if (!tokenizer_.piece(token).empty()) return tokenizer_.piece(token, at_start);
   const std::string_view spelling = tokenizer_.spelling(token);
-  return spelling.size() > 2 && markup_.find(spelling) != std::string::npos ? spelling : std::string_view();
+  return is_markup(spelling) ? spelling : std::string_view();
 }
 
 const TokenTexts::Trie& TokenTexts::trie() const {
@@ -56,8 +56,17 @@ const TokenTexts::Trie& TokenTexts::trie() const {
 
 bool TokenMatcher::ends(Token token) const { return std::ranges::find(end_tokens_, token) != end_tokens_.end(); }
 
+/// In some formats, the tag that closes a call is an end token itself.
+bool TokenMatcher::may_end_with(std::string_view text) {
+  if (matcher_.complete()) return true;
+  if (!texts_.is_markup(text) || !matcher_.advance(text)) return false;
+  const bool complete = matcher_.complete();
+  matcher_.retreat(1);
+  return complete;
+}
+
 bool TokenMatcher::allows(Token token, std::span<float> logits) {
-  if (ends(token)) return matcher_.complete();
+  if (ends(token)) return may_end_with(texts_.text(token));
   const Clock::time_point start = Clock::now();
   const std::string_view text = texts_.text(token);
   const bool allowed = !text.empty() && matcher_.advance(text);

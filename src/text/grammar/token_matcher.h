@@ -16,6 +16,7 @@ class TokenTexts {
 
   /// As Tokenizer::piece.
   std::string_view text(Token token, bool at_start = false) const;
+  bool is_markup(std::string_view text) const { return text.size() > 2 && markup_.find(text) != std::string::npos; }
 
   /// The texts as a trie, laid out depth first.
   struct Trie {
@@ -53,6 +54,7 @@ class TokenMatcher {
   using Clock = std::chrono::steady_clock;
 
   bool ends(Token token) const;
+  bool may_end_with(std::string_view text);
   void strike_out(int64_t steps, std::span<float> logits);
   void count_time(Clock::time_point start);
 

@@ -78,6 +78,9 @@ class ValueRules::Walk {
   }
 
   Members braces() {
+    if (notation_ == Notation::elements) {
+      return {"", "", "", "<>/\"", [this](const std::string& key, const Json& part) { return element(key, part); }};
+    }
     const auto member = [this](const std::string& key, const Json& part) {
       return str("{0} {1} \":\" {1} {2}", key, gap_, value(part));
     };
@@ -110,6 +113,16 @@ class ValueRules::Walk {
   Members between(std::string_view open, std::string_view close, std::string_view not_in_keys, const auto& member) {
     return {literal(open) + " " + gap_, "\",\" " + gap_, gap_ + " " + literal(close), not_in_keys, member};
   }
+
+  std::string element(const std::string& key, const Json& part) {
+    return str(R"({0} "<" {1} ">" {2} {0} "</" {1} ">")", literal(kElementMark), key, value(part));
+  }
+
+  std::string item(const Json& part) {
+    return notation_ == Notation::elements ? element(literal(kItemTag), part) : value(part);
+  }
+
+  Members brackets() { return notation_ == Notation::elements ? braces() : between("[", "]", "", nullptr); }
 
   void nothing_fits() const {
     if (schema_.strict()) fail("no value fits a part of {} that needs one; check its types and bounds", name_);
@@ -155,20 +168,25 @@ class ValueRules::Walk {
   std::string constant(const Json& json) {
     if (json.is_string()) {
       const std::string text = json;
+      if (notation_ == Notation::elements) return literal(text);
       if (notation_ == Notation::gemma) return literal(str("{0}{1}{0}", kGemmaQuote, text));
       const std::string quoted = json_string(text);
       if (notation_ == Notation::json || text.find('\'') != std::string::npos) return literal(quoted);
       return choice(Rules{literal(quoted), literal("'" + quoted.substr(1, quoted.size() - 2) + "'")});
     }
     if (json.is_structured()) {
-      const Members around = json.is_object() ? braces() : between("[", "]", "", nullptr);
+      const Members around = json.is_object() ? braces() : brackets();
       std::string body;
       for (auto entry = json.begin(); entry != json.end(); ++entry) {
         if (!body.empty()) body += around.separator + " ";
+        if (notation_ == Notation::elements) {
+          body += element(literal(json.is_object() ? entry.key() : std::string(kItemTag)), {{"const", *entry}}) + " ";
+          continue;
+        }
         if (json.is_object()) body += str("{0} {1} \":\" {1} ", key(entry.key(), around), gap_);
         body += constant(*entry) + " ";
       }
-      return str("({} {}{})", around.open, body, around.close);
+      return str("(\"\" {} {}{})", around.open, body, around.close);
     }
     if (json.is_number() || notation_ == Notation::json) return literal(json.dump());
     return choice(Rules{literal(json.dump()), literal(json.is_null() ? "None" : json == true ? "True" : "False")});
@@ -176,10 +194,11 @@ class ValueRules::Walk {
 
   std::string quoted(const Regex& texts, char quote) {
     const auto spell = [&](const CharacterSet& characters) { return escaped_character(characters, quote); };
-    return writer_.regex(quote + texts.text(spell) + quote);
+    return texts.rule(writer_, spell, {&quote, 1});
   }
 
   std::string string(const Json& type) {
+    if (notation_ == Notation::elements) return bare_string(type, std::string(kElementMark)).first;
     if (notation_ == Notation::gemma) {
       return str("({0} {1} {0})", literal(kGemmaQuote), bare_string(type, std::string(kGemmaQuote)).first);
     }
@@ -204,12 +223,12 @@ class ValueRules::Walk {
       // An expression cannot also keep the terminator out, except by keeping out its first character.
       const CharacterSet mark = CharacterSet::of(terminator.substr(0, 1));
       bool narrowed = false;
-      const std::string expression = texts->text([&](const CharacterSet& characters) {
+      const std::string rule = texts->rule(writer_, [&](const CharacterSet& characters) {
         const CharacterSet safe = characters == mark ? characters : characters.without(mark);
         narrowed |= safe != characters;
         return safe.text();
       });
-      if (!narrowed || schema_.strict()) return {writer_.regex(expression), false};
+      if (!narrowed || schema_.strict()) return {rule, false};
     }
     return {writer_.text_without({&terminator, 1}), true};
   }
@@ -224,21 +243,21 @@ class ValueRules::Walk {
     if (type.value("uniqueItems", false) && most != 0 && most != 1) schema_.cannot_enforce("uniqueItems");
 
     // Written from the last item back. The first has no comma, so it always counts as placed.
-    const Members around = between("[", "]", "", nullptr);
+    const Members around = brackets();
     int64_t count = std::max<int64_t>(std::ssize(placed), 1);
     std::string items;
     if (most == kUnbounded || most > count) {
-      const std::string further = writer_.rule(around.separator + " " + value(rest));
+      const std::string further = writer_.rule(around.separator + " " + item(rest));
       items = further + times(std::max<int64_t>(least - count, 0), most == kUnbounded ? most : most - count);
     } else {
       count = most;
     }
     while (count-- > 0) {
-      const std::string item = value(count < std::ssize(placed) ? placed[count] : rest);
+      const std::string next = item(count < std::ssize(placed) ? placed[count] : rest);
       items =
-          writer_.rule(str("{} {} {}", count > 0 ? around.separator : "", item, items)) + (count < least ? "" : "?");
+          writer_.rule(str("{} {} {}", count > 0 ? around.separator : "", next, items)) + (count < least ? "" : "?");
     }
-    return writer_.rule(str("{} {} {}", around.open, items, around.close));
+    return writer_.rule(str("\"\" {} {} {}", around.open, items, around.close));
   }
 
   std::string key(const std::string& text, const Members& members) {
@@ -266,8 +285,7 @@ class ValueRules::Walk {
     }
     const CharacterSet alphabet = CharacterSet::all().without(CharacterSet({{0, 0x1F}, {'\\', '\\'}, {'"', '"'}}));
     const Regex keys = keys_other_than(listed, alphabet.without(CharacterSet::of(members.not_in_keys)));
-    return writer_.rule(
-        members.member(members.not_in_keys.empty() ? quoted(keys, '"') : writer_.regex(keys.text()), values));
+    return writer_.rule(members.member(members.not_in_keys.empty() ? quoted(keys, '"') : keys.rule(writer_), values));
   }
 
   std::optional<std::string> object(const Json& type, const Members& members) {

@@ -11,6 +11,7 @@ inline Format deepseek_r1() {
       .calls = {"<｜tool▁call▁begin｜>function<｜tool▁sep｜>{name}\n```json\n{arguments}\n```~<｜tool▁call▁end｜>"},
       .open = "<｜tool▁calls▁begin｜>~",
       .close = "~<｜tool▁calls▁end｜>",
+      .sign = "<｜tool▁calls▁begin｜>",
   };
 }
 
