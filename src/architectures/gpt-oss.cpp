@@ -31,11 +31,18 @@ Value clamped_experts(const Scope& layer, Value x) {
   return mix(expert_linear(layer["ffn_down_exps"], hidden, x.width(), routing), routing);
 }
 
-/// Gates and up projections alternate along the last axis.
-FolderView::View every_other_column(int64_t first) {
+/// Unless they are quantized, a folder's stacks have a row for each input.
+Tensor by_output(const Tensor& stack) {
+  return is_float(stack.type) && stack.shape.size() == 3 ? transpose(stack) : stack;
+}
+
+/// Gates and up projections alternate.
+FolderView::View every_other_output(int64_t first) {
+  const auto source = [=](int64_t output) { return 2 * output + first; };
   return [=](const Tensor& both) {
-    const Tensor half = map_columns(both, both.width() / 2, [=](int64_t column) { return 2 * column + first; });
-    return half.shape.size() == 3 ? transpose(half) : half;
+    if (is_float(both.type) || both.shape.size() != 3) return by_output(map_columns(both, both.width() / 2, source));
+    expect_shape(both, {both.shape[0], both.shape[1] / 2 * 2, both.width()});
+    return map_rows(both, {both.shape[0], both.shape[1] / 2, both.width()}, source);
   };
 }
 
@@ -54,11 +61,11 @@ class GptOss : public Decoder {
                    {"self_attn.sinks", "attn_sinks.weight"},
                    {"mlp.router", "ffn_gate_inp"},
                    {"mlp.experts.down_proj_bias", "ffn_down_exps.bias"}});
-    folder.transform({"experts.down_proj"}, transpose);
+    folder.transform({"experts.down_proj"}, by_output);
     folder.derive("mlp.experts.gate_up_proj",
-                  {{"ffn_gate_exps.weight", every_other_column(0)}, {"ffn_up_exps.weight", every_other_column(1)}});
+                  {{"ffn_gate_exps.weight", every_other_output(0)}, {"ffn_up_exps.weight", every_other_output(1)}});
     folder.derive("mlp.experts.gate_up_proj_bias",
-                  {{"ffn_gate_exps.bias", every_other_column(0)}, {"ffn_up_exps.bias", every_other_column(1)}});
+                  {{"ffn_gate_exps.bias", every_other_output(0)}, {"ffn_up_exps.bias", every_other_output(1)}});
     map_standard(folder);
   }
 };

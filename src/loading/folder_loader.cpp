@@ -7,6 +7,7 @@
 #include "loading/flat_json.h"
 #include "loading/model_file.h"
 #include "loading/pytorch/state_dict.h"
+#include "loading/quantized_folder.h"
 #include "loading/safetensors.h"
 
 namespace inferrel {
@@ -127,6 +128,7 @@ Checkpoint FolderLoader::load(const fs::path& path) const {
     fail("{} is missing; download it from where the weights came", (folder / kConfigFile).string());
   }
   flatten_json_file(folder / kConfigFile, "", checkpoint.metadata);
+  join_quantized_weights(checkpoint);
   const auto add_settings = [&](const fs::path& file, const std::string& prefix) {
     if (fs::exists(file)) flatten_json_file(file, prefix, checkpoint.metadata);
   };

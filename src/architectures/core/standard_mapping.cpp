@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "layers/linear.h"
 #include "layers/rope.h"
+#include "loading/quantized_folder.h"
 
 namespace inferrel {
 namespace {
@@ -230,10 +231,11 @@ void pair_rope_neighbours(FolderView& folder) {
 
 void map_standard(FolderView& folder) {
   const Metadata& config = folder.config();
+  const std::string method = config.string("quantization_config.quant_method", "another tool");
   for (const auto& [key, value] : config.entries()) {
-    if (!key.starts_with("quantization_config.")) continue;
+    if (!key.starts_with("quantization_config.") || is_known_quantization(method)) continue;
     fail("this folder was quantized with {}, which is not supported; use the original model with -q, or a GGUF file",
-         config.string("quantization_config.quant_method", "another tool"));
+         method);
   }
   for (const char* key : {"hidden_size", "num_hidden_layers", "num_attention_heads"}) folder.size(key);
   folder.copy({{"vocab_size", "vocab_size"},

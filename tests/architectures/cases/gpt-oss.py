@@ -1,8 +1,8 @@
 from architectures.experts import COUNT, USED
 from architectures.harness import Differs, Transformers, assert_close
-from architectures.publishing import legacy_rope, settings
+from architectures.publishing import legacy_rope
 from architectures.tasks import EXACT, Logits
-from support.program import inferrel, refusal
+from support.program import inferrel
 
 YARN = {"rope_type": "yarn", "rope_theta": 500.0, "factor": 4.0, "original_max_position_embeddings": 64}
 BIASED = {"*_proj_bias": (0, 0.5), "*.gate_up_proj": (0, 0.5)}  # wide enough to reach the clamps
@@ -35,10 +35,3 @@ def check_a_gguf_that_does_not_say_has_the_exact_ramp(scratch):
     assert stated.count(b"yarn_truncate") == 1
     (scratch / "silent.gguf").write_bytes(stated.replace(b"yarn_truncate", b"unknown_label"))
     assert_close(task.inferrel(scratch / "silent.gguf", *EXACT), built.expected)
-
-
-def check_mxfp4_folders_are_refused(scratch):
-    variant = gpt_oss(False, publish=[settings(quantization_config={"quant_method": "mxfp4"})])
-    assert "mxfp4" in refusal(
-        "logits", variant.build("gpt-oss", Logits(), scratch).folder, "--tokens", "5", "-o", scratch / "out.npy"
-    )
