@@ -1,31 +1,8 @@
-// Granite with experts, and in some models a shared one.
-
-#include "architectures/granite.h"
+#include "architectures/granitemoe.h"
 
 namespace inferrel {
-namespace {
-
-class GraniteMoe : public Granite {
-  Value feed_forward(const Scope& layer, Value x) const override { return mixture(layer, x); }
-
-  void map_folder(FolderView& folder) const override {
-    folder.rename({{"block_sparse_moe", "mlp"},
-                   {"mlp.router.layer", "mlp.gate"},
-                   {"mlp.router", "mlp.gate"},
-                   {"mlp.input_linear.weight", "mlp.experts.gate_up_proj"},
-                   {"mlp.output_linear.weight", "mlp.experts.down_proj"},
-                   {"shared_mlp.output_linear", "ffn_down_shexp"}});
-    if (folder.config().integer("shared_intermediate_size", 0) != 0) {
-      const int64_t width = folder.size("shared_intermediate_size");
-      folder.split_rows("shared_mlp.input_linear", {{"ffn_gate_shexp", width}, {"ffn_up_shexp", width}});
-      folder.set("expert_shared_feed_forward_length", width);
-    }
-    Granite::map_folder(folder);
-  }
-};
 
 REGISTER_ARCHITECTURE(GraniteMoe,
                       {.name = "granitemoe", .hf = {"GraniteMoeForCausalLM", "GraniteMoeSharedForCausalLM"}});
 
-}  // namespace
 }  // namespace inferrel

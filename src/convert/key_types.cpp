@@ -21,7 +21,7 @@ constexpr std::array kFloatEndings = {"scale"sv,     "factor"sv,      "multiplie
                                       ".top_p"sv,    ".min_p"sv,      "penalty_repeat"sv};
 constexpr std::array kFlagEndings = {
     "use_parallel_residual"sv, "expert_weights_norm"sv, "swin_norm"sv, ".causal"sv, ".finetuned"sv, "dt_b_c_rms"sv};
-constexpr std::array kFlagListEndings = {"sliding_window_pattern"sv, "recurrent_layers"sv};
+constexpr std::array kFlagListEndings = {"sliding_window_pattern"sv, "recurrent_layers"sv, "indexer.types"sv};
 
 bool ends_with_any(std::string_view key, std::span<const std::string_view> endings) {
   return std::ranges::any_of(endings, [&](std::string_view ending) { return key.ends_with(ending); });

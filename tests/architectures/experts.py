@@ -62,3 +62,16 @@ LATENT_LAYER = {
     "attn_output": [WIDTH, HEADS * VALUE],
     "ffn_norm": [WIDTH],
 }
+
+# DeepSeek V3's router, as many later classes have it.
+GROUPED_EXPERTS = {
+    "n_routed_experts": 12,
+    "num_experts_per_tok": 3,
+    "moe_intermediate_size": EXPERT_WIDTH,
+    "n_shared_experts": 2,
+    "routed_scaling_factor": 1.7,
+    "n_group": 4,
+    "topk_group": 2,
+}
+# With fewer heads, many keys would tie at a score of 0.
+INDEXER = {"q_lora_rank": 24, "index_n_heads": 24, "index_head_dim": 16, "index_topk": 70}

@@ -221,7 +221,11 @@ void map_rope(FolderView& folder, const std::string& prefix) {
 
 void pair_rope_neighbours(FolderView& folder) {
   const int64_t width = head_width(folder);
-  const auto source = [width](int64_t row) { return row - row % width + row % width / 2 + row % 2 * (width / 2); };
+  const double share = std::clamp(folder.config().number("partial_rotary_factor", 1), 0.0, 1.0);
+  const auto source = [width, pairs = static_cast<int64_t>(static_cast<double>(width) * share) / 2](int64_t row) {
+    const int64_t place = row % width;
+    return place < 2 * pairs ? row - place + place / 2 + place % 2 * pairs : row;
+  };
   folder.transform({"attn_q", "attn_k"}, [&](const Tensor& tensor) {
     // A tensor of another shape is left for the contract to report.
     if (tensor.shape.empty() || tensor.shape[0] % width != 0 || width % 2 != 0) return tensor;
