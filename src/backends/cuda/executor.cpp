@@ -70,36 +70,7 @@ class CudaExecutor final : public Executor {
 
     const DeviceRows whole = queue([&] {
       for (size_t id = 0; id < graph_.nodes.size(); ++id) {
-        /*PROF*/ if (KNOB(K_PROF, 0)) {
-          marks_.emplace_back();
-          cudaEventCreate(&marks_.back());
-          cudaEventRecord(marks_.back(), stream_.get());
-        }
         std::visit([&](const auto& operation) { evaluate(operation, id); }, graph_.nodes[id].operation);
-      }
-      /*PROF*/ if (KNOB(K_PROF, 0)) {
-        marks_.emplace_back();
-        cudaEventCreate(&marks_.back());
-        cudaEventRecord(marks_.back(), stream_.get());
-        stream_.wait();
-        std::map<std::string, std::pair<float, int>> all;
-        float total = 0;
-        for (size_t id = 0; id < graph_.nodes.size(); ++id) {
-          float ms = 0;
-          cudaEventElapsedTime(&ms, marks_[id], marks_[id + 1]);
-          total += ms;
-          const Node& n = graph_.nodes[id];
-          auto& e = all["op" + std::to_string(n.operation.index()) + ":" + std::to_string(values_[id].count) + "x" +
-                        std::to_string(n.width) +
-                        (n.as<op::Linear>() ? "<" + std::to_string(n.as<op::Linear>()->parts[0].matrix.inputs()) : "")];
-          e.first += ms;
-          ++e.second;
-        }
-        fprintf(stderr, "PROF %.2f ms:", total);
-        for (auto& [k, e] : all)
-          if (e.first > total / 60) fprintf(stderr, " %s %d*%.0fus", k.c_str(), e.second, 1000 * e.first / e.second);
-        fprintf(stderr, "\n");
-        marks_.clear();
       }
       if (picks) shortlist(stream_, workspace_, values_[graph_.output], result, columns.data());
       return output ? values_[graph_.output] : DeviceRows{};
@@ -111,7 +82,7 @@ class CudaExecutor final : public Executor {
   }
 
   DeviceRows queue(const auto& kernels) {
-    if (!upload_.is_small() || !plan_.host_nodes.empty() || !KNOB(K_GRAPH, 1)) return kernels();
+    if (!upload_.is_small() || !plan_.host_nodes.empty()) return kernels();
     forget_stale_recordings();
     const auto known = shapes_.find(upload_.shape());
     if (known == shapes_.end()) {
@@ -172,7 +143,6 @@ class CudaExecutor final : public Executor {
   std::span<const Token> shortlisted_;
   std::map<std::vector<int64_t>, Replay> shapes_;
   int64_t capacity_ = 0;
-  /*PROF*/ std::vector<cudaEvent_t> marks_;
 };
 
 }  // namespace

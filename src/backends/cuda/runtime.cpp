@@ -28,7 +28,7 @@ Stream::Stream() {
   int generation = 0;
   check(cudaGetDevice(&device), "starting");
   check(cudaDeviceGetAttribute(&generation, cudaDevAttrComputeCapabilityMajor, device), "starting");
-  overlaps_kernels_ = generation >= 9 && KNOB(K_PDL, 1);
+  overlaps_kernels_ = generation >= 9;
 }
 
 void Stream::copy(void* to, const void* from, int64_t bytes) const {

@@ -2,7 +2,6 @@
 
 #include <cuda_runtime_api.h>
 
-#include <cstdlib>
 #include <functional>
 #include <memory>
 #include <string_view>
@@ -87,11 +86,5 @@ class Recording {
  private:
   Owned<cudaGraphExec_t, cudaGraphExecDestroy> graph_;
 };
-
-#define KNOB(name, fallback)                                                                  \
-  ([] {                                                                                       \
-    static const int value = std::getenv(#name) ? std::atoi(std::getenv(#name)) : (fallback); \
-    return value;                                                                             \
-  }())
 
 }  // namespace inferrel::cuda

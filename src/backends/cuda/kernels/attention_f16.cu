@@ -13,17 +13,18 @@ constexpr int kSpanKeys = kBlockWarps * kUnitKeys;
 constexpr int kMostSpans = 32;
 
 struct Task {
+  explicit Task(const Attending& attending) : a(attending), layout(a.keys, a.values) {}
+
   Attending a;
   UnitLayout layout;
-  int slabs;
-  int split_rows;  ///< Sequences with up to so many rows have their keys shared out.
-  int tiles;       ///< Of queries, for the longest sequence that the kernel takes.
-  int tile_queries;
-  bool stores;  ///< Whether the kernel stores each sequence's one new key and value.
-  int spans;
-  Partial* partials;
-  unsigned* arrivals;
-  int lines;
+  int slabs = 0;
+  int split_rows = 0;  ///< Sequences with up to so many rows have their keys shared out.
+  int tiles = 0;       ///< Of queries, for the longest sequence that the kernel takes.
+  int tile_queries = 0;
+  bool stores = false;  ///< Whether the kernel stores each sequence's one new key and value.
+  int spans = 0;
+  Partial* partials = nullptr;
+  unsigned* arrivals = nullptr;
 
   __device__ QueryTile tile(int sequence, int index, int kv_head) const {
     const Attended own = a.sequence(sequence);
@@ -69,8 +70,7 @@ __global__ __launch_bounds__(kBlockThreads, kTiles == 8 ? 2 : 1) void whole_kern
   for (; key < end; key += kUnitKeys) {
     const uint4* unit = next;
     if (key + kUnitKeys < end) next = task.layout.unit(a, tile.sequence, key + kUnitKeys, kv_head);
-    if (task.lines && 8 * static_cast<int>(threadIdx.x) < task.layout.unit_pieces())
-      prefetch_line(next + 8 * threadIdx.x);
+    if (8 * static_cast<int>(threadIdx.x) < task.layout.unit_pieces()) prefetch_line(next + 8 * threadIdx.x);
     attention.add_unit(unit, key);
   }
   attention.for_each_result([&](int query, float largest, float total, const auto& for_each_pair) {
@@ -207,10 +207,6 @@ __global__ __launch_bounds__(kBlockThreads, kTiles == 8 ? 2 : 1) void split_kern
   });
 }
 
-Task task_for(const Attending& a) {
-  return {a, UnitLayout(a.keys, a.values), 0, 0, 0, 0, false, 0, nullptr, nullptr, KNOB(K_LINES, 1)};
-}
-
 int query_bytes(const Task& task) { return RoundedQueries::pieces_for(task.layout) * sizeof(uint4); }
 
 template <int kTiles>
@@ -236,14 +232,14 @@ template <int kTiles>
 void launch_whole(Task task, const Step& step) {
   const Attending& a = task.a;
   task.tiles = pieces(step.axis.longest * a.group, kTileQueries);
-  const int warps = std::min({task.tiles, KNOB(K_AWARPS, 4), kMostSharedBytes / 2 / query_bytes(task)});
+  const int warps = std::min({task.tiles, 4, kMostSharedBytes / 2 / query_bytes(task)});
   launch(whole_kernel<kTiles>, step.stream, pieces(task.tiles, warps) * step.axis.sequences * a.kv_heads * task.slabs,
          warps * kLanes, warps * query_bytes(task), task);
 }
 
 template <int kTiles>
 void attend(const Attending& a, const Step& step) {
-  Task task = task_for(a);
+  Task task(a);
   task.slabs = pieces(task.layout.value_steps, kTiles / 4);
   task.split_rows = step.axis.rows <= kSmallBatch ? kSmallBatch : 1;
   // With one row, no other block needs what a block stores.
@@ -263,7 +259,7 @@ int f16_head_bytes(const Heads& keys, const Heads& values) {
 
 void store_f16(const Attending& attending, const Step& step) {
   launch(store_kernel, step.stream, dim3(pieces(step.axis.rows, kBlockWarps), attending.kv_heads, 2), kBlockThreads, 0,
-         task_for(attending));
+         Task(attending));
 }
 
 void attend_f16(const Attending& attending, const Step& step) {

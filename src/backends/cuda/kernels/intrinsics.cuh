@@ -111,9 +111,8 @@ void launch(void (*kernel)(Arguments), const Stream& stream, dim3 grid, dim3 blo
   attributes[0].val.programmaticStreamSerializationAllowed = stream.overlaps_kernels();
   // Kernels can only overlap if they agree on how much of the first-level cache is shared memory.
   attributes[1].id = cudaLaunchAttributePreferredSharedMemoryCarveout;
-  attributes[1].val.sharedMemCarveout = KNOB(K_CARVE, 70);
-  const cudaLaunchConfig_t config{grid,         block,      static_cast<size_t>(shared_bytes),
-                                  stream.get(), attributes, KNOB(K_CARVE, 70) < 0 ? 1U : 2U};
+  attributes[1].val.sharedMemCarveout = 70;  // percent
+  const cudaLaunchConfig_t config{grid, block, static_cast<size_t>(shared_bytes), stream.get(), attributes, 2};
   void* pointers[] = {&arguments};
   check(cudaLaunchKernelExC(&config, reinterpret_cast<const void*>(kernel), pointers), "starting a kernel");
 }

@@ -13,11 +13,11 @@ constexpr int64_t kMostExpandedBytes = 768 << 20;
 
 /// As few as still give a large GPU's every processor enough warps. It must not depend on the batch.
 int slices_for(const Product& product) {
-  const int busy_warps = KNOB(K_WARPS, 1536);
+  constexpr int kBusyWarps = 1536;
   const int uses = product.routing.data ? product.routing.width / 2 : product.groups;
-  const int most = std::min({product.chunks, +Product::kMostSlices, row_warps() / (product.gated ? 2 : 1)});
+  const int most = std::min(product.chunks, +Product::kMostSlices);
   int slices = 1;
-  while (2 * slices <= most && int64_t{product.tiles} * uses * slices < busy_warps) slices *= 2;
+  while (2 * slices <= most && int64_t{product.tiles} * uses * slices < kBusyWarps) slices *= 2;
   return slices;
 }
 

@@ -21,6 +21,9 @@ struct Sliding {
   int pad_across;
 };
 
+/// How many tiles a warp's prefetching leads its work by: enough, over all warps, to keep memory busy between kernels.
+constexpr int tiles_ahead(const DeviceMatrix& matrix) { return pieces(6000, matrix.tile_bytes); }
+
 /// Some parts of an op::Linear, for some rows of its result.
 struct Product {
   static constexpr int kMostParts = 4;
@@ -250,9 +253,6 @@ struct RawSums {
   const float* sums;
   const float* input_scales;  ///< For each place.
 };
-
-/// The warps of a block that rounds a row. Both kernels must agree, for their norms to.
-inline int row_warps() { return KNOB(K_RWARPS, 16); }
 
 // product_one_row.cu
 bool suits_one_row(const Product& product);

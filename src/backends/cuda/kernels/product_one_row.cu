@@ -6,12 +6,6 @@
 namespace inferrel::cuda {
 namespace {
 
-struct OneRow {
-  Product product;
-  int ahead;  ///< How far, in bytes, a warp's prefetching leads its work.
-  int early;
-};
-
 /// One of a block's tiles of rows. With a gate, both parts' tiles of the same rows are neighbours.
 struct TileOfRows {
   const Product::Part* part;
@@ -24,9 +18,8 @@ struct TileOfRows {
   }
 };
 
-template <int kBlocks>
-__global__ __launch_bounds__(kBlocks == 4 ? 512 : 256,
-                             kBlocks == 4 ? 2 : 3) void one_row_kernel(const __grid_constant__ OneRow arguments) {
+/// Two blocks fit on a processor, so that the next kernel can start beside this one.
+__global__ __launch_bounds__(kRowWarps* kLanes, 2) void one_row_kernel(const __grid_constant__ Product product) {
   /// All that completing an output takes. It is fetched at the start, when waiting costs nothing.
   struct Output {
     float* out;  ///< Null if there is none, or it is a gate's second factor.
@@ -35,7 +28,7 @@ __global__ __launch_bounds__(kBlocks == 4 ? 512 : 256,
   __shared__ Output outputs[kRowWarps * kTileRows];
   __shared__ float sums[kRowWarps][kTileRows];
   __shared__ float row_scale;
-  const Product& product = arguments.product;
+
   const int row = blockIdx.y;
   const int group = blockIdx.z;
   const InputRow<true> source(product, row / product.repeats * product.groups + group);
@@ -44,7 +37,7 @@ __global__ __launch_bounds__(kBlocks == 4 ? 512 : 256,
   const int slice = own_warp() % product.slices;
   const int first = product.first_chunk(slice);
   const int count = own.index < matrix.row_tiles ? product.first_chunk(slice + 1) - first : 0;
-  const int ahead = min(count, pieces(arguments.ahead, matrix.tile_bytes));
+  const int ahead = min(count, tiles_ahead(matrix));
   // The warp of a tile's first slice looks after its outputs.
   const int output = own.index * kTileRows + own_lane();
   const bool completes = slice == 0 && own_lane() < kTileRows;
@@ -61,7 +54,7 @@ __global__ __launch_bounds__(kBlocks == 4 ? 512 : 256,
   if (has_output) mine.scale = matrix.scales(layer)[output];
   if (has_output && own.part->bias) mine.bias = own.part->bias[layer * matrix.outputs + output];
   await_earlier_kernels();
-  if (arguments.early == 1) admit_next_kernel();
+
   if (has_output && product.residual.data) mine.residual = product.residual.row(row)[column];
   round_input(product, source, shared_memory<uint4>());
   if (own_lane() < kTileRows) outputs[own_warp() * kTileRows + own_lane()] = mine;
@@ -75,28 +68,13 @@ __global__ __launch_bounds__(kBlocks == 4 ? 512 : 256,
   const uint4* input = shared_memory<uint4>() + first * product.terms * kChunkPieces;
   with_tile(matrix.format, [&](auto kind) __attribute__((always_inline)) {
     using Tile = typename decltype(kind)::type;
-    const auto look_ahead = [&](int left) {
-      if (left > ahead && ahead > 0) prefetch(tiles + ahead * Tile::kBytes, Tile::kBytes);
+#pragma unroll 1
+    for (int left = count; left > 0; --left, tiles += Tile::kBytes, input += product.terms * kChunkPieces) {
+      const Tile tile(tiles, own_lane());
+      if (left > ahead) prefetch(tiles + ahead * Tile::kBytes, Tile::kBytes);
       // The next kernel's prefetching takes over where this one's ends.
-      if (left <= ahead + 1 && arguments.early != 2) admit_next_kernel();
-    };
-    if constexpr (kBlocks < 4 && Tile::kLight) {
-      if (count == 0) return;
-      Tile tile(tiles, own_lane());
-#pragma unroll 1
-      for (int left = count; left > 0; --left, tiles += Tile::kBytes, input += product.terms * kChunkPieces) {
-        const Tile next(tiles + (left > 1 ? Tile::kBytes : 0), own_lane());
-        look_ahead(left);
-        multiply_tile(tile, matrix, input, 0, totals);
-        tile = next;
-      }
-    } else {
-#pragma unroll 1
-      for (int left = count; left > 0; --left, tiles += Tile::kBytes, input += product.terms * kChunkPieces) {
-        const Tile tile(tiles, own_lane());
-        look_ahead(left);
-        multiply_tile(tile, matrix, input, 0, totals);
-      }
+      if (left <= ahead + 1) admit_next_kernel();
+      multiply_tile(tile, matrix, input, 0, totals);
     }
   });
   admit_next_kernel();
@@ -128,7 +106,7 @@ int input_bytes(const Product& product) {
 
 bool suits_one_row(const Product& product) {
   // Few choices of experts seldom share weights, so each may as well read its own.
-  const int most_rows = product.routing.data ? KNOB(K_CHOICES, 32) : 1;
+  const int most_rows = product.routing.data ? 32 : 1;
   const bool aligned = product.inputs % 8 == 0 && product.x.stride % 4 == 0 &&
                        reinterpret_cast<uintptr_t>(product.x.data) % sizeof(float4) == 0;
   return product.out.count <= most_rows && aligned && product.window.size == 0 &&
@@ -136,10 +114,8 @@ bool suits_one_row(const Product& product) {
 }
 
 void multiply_one_row(const Product& product, const Step& step) {
-  const dim3 grid(pieces(product.tiles * product.slices, row_warps()), product.rows, product.groups);
-  const int blocks = KNOB(K_BLOCKS, 4);
-  launch(blocks == 4 ? one_row_kernel<4> : one_row_kernel<3>, step.stream, grid, row_warps() * kLanes,
-         input_bytes(product), OneRow{product, KNOB(K_AHEAD, 6000), KNOB(K_EARLY, 0)});
+  const dim3 grid(pieces(product.tiles * product.slices, kRowWarps), product.rows, product.groups);
+  launch(one_row_kernel, step.stream, grid, kRowWarps * kLanes, input_bytes(product), product);
 }
 
 }  // namespace inferrel::cuda

@@ -21,7 +21,6 @@ struct Tiled {
   float* sums;
   Run* runs;  ///< With `order`: only for experts.
   int* order;
-  int ahead;
 
   constexpr int chunk_pieces() const { return product.terms * kChunkPieces; }
   constexpr uint4* input_of(int place) const { return input + int64_t{place} * product.chunks * chunk_pieces(); }
@@ -96,8 +95,8 @@ __global__ __launch_bounds__(kBlockThreads, 2) void tiled_kernel(const __grid_co
   const int count = product.first_chunk(slice + 1) - first;
   // A warp past the end repeats the last tile, since all must keep meeting at the barriers.
   const std::byte* tiles = matrix.tile(run.expert, min(wanted_tile, matrix.row_tiles - 1), first);
-  const int ahead = min(count, pieces(tiled.ahead, matrix.tile_bytes));
-  if (ahead > 0) prefetch(tiles, ahead * matrix.tile_bytes);
+  const int ahead = min(count, tiles_ahead(matrix));
+  prefetch(tiles, ahead * matrix.tile_bytes);
 
   const int stride = tiled.chunk_pieces();
   if (const int index = threadIdx.x; index < run.count) {
@@ -124,7 +123,7 @@ __global__ __launch_bounds__(kBlockThreads, 2) void tiled_kernel(const __grid_co
 #pragma unroll 1
     for (int index = 0; index < count; ++index) {
       const Tile tile(tiles + index * Tile::kBytes, own_lane());
-      if (ahead > 0 && index + ahead < count) prefetch(tiles + (index + ahead) * Tile::kBytes, Tile::kBytes);
+      if (index + ahead < count) prefetch(tiles + (index + ahead) * Tile::kBytes, Tile::kBytes);
       finish_copies();
       __syncthreads();
       fetch(index + 1);
@@ -150,7 +149,7 @@ __global__ __launch_bounds__(kBlockThreads, 2) void tiled_kernel(const __grid_co
 RawSums multiply_tiled(const Product& product, const Step& step) {
   const int experts = product.routing.data ? product.parts[0].matrix.stack : 1;
   const bool wide = product.rows > 16 * experts && product.terms == 1;
-  Tiled tiled{product, wide ? 32 : 16, 0, nullptr, nullptr, nullptr, nullptr, nullptr, KNOB(K_TAHEAD, 6000)};
+  Tiled tiled{product, wide ? 32 : 16, 0, nullptr, nullptr, nullptr, nullptr, nullptr};
   // Each expert may leave one run short.
   tiled.run_count = std::min(product.rows, pieces(product.rows, tiled.run_rows) + experts - 1);
   Workspace& workspace = step.workspace;
@@ -158,7 +157,7 @@ RawSums multiply_tiled(const Product& product, const Step& step) {
   tiled.sums =
       workspace.sums.reserve<float>(int64_t{product.slices} * product.rows * product.groups * product.sum_width());
   tiled.input_scales = workspace.scales.reserve<float>(product.places());
-  launch(round_kernel, step.stream, product.places(), threads_for(product.inputs, row_warps()), 0, tiled);
+  launch(round_kernel, step.stream, product.places(), threads_for(product.inputs, kRowWarps), 0, tiled);
   if (product.routing.data) {
     tiled.order = workspace.indices.reserve<int>(product.rows + tiled.run_count * sizeof(Run) / sizeof(int));
     tiled.runs = reinterpret_cast<Run*>(tiled.order + product.rows);

@@ -35,7 +35,6 @@ class WeightTile {
  public:
   static constexpr int kTerms = kOwn.terms();
   static constexpr int kBytes = kOwn.tile_bytes();
-  static constexpr bool kLight = kBits <= 6;
 
   __device__ WeightTile(const std::byte* tile, int lane) : pieces_(reinterpret_cast<const uint4*>(tile) + lane) {
     // Floats would not fit in registers all at once, so they are read as they are used.
