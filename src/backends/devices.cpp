@@ -45,20 +45,6 @@ std::shared_ptr<Device> open_gpu(int index, const DeviceOptions& options) {
   return gpus().module->open(index, options, open_cpu(cpu::available_kernels().front(), options.threads, 0));
 }
 
-/// Null if none can be opened, as when another program has each to itself.
-std::shared_ptr<Device> open_freest_gpu(const DeviceOptions& options) {
-  std::shared_ptr<Device> best;
-  for (const int index : gpus().usable) {
-    try {
-      const std::shared_ptr<Device> gpu = open_gpu(index, options);
-      if (!best || gpu->free_memory() > best->free_memory()) best = gpu;
-    } catch (const Error&) {
-      continue;
-    }
-  }
-  return best;
-}
-
 }  // namespace
 
 std::vector<std::string> device_names() {
@@ -76,12 +62,9 @@ std::shared_ptr<Device> open_device(const DeviceOptions& options) {
   std::string name = ascii_lowercase(asked);
   // llama.cpp's names are CUDA0 and none.
   if (name.starts_with("cuda") && !name.starts_with("cuda:")) name = "cuda:" + (name == "cuda" ? "0" : name.substr(4));
-  const bool automatic = name == "auto";
-  if (name == "none" || options.offload.gpu_layers == 0) name = name.starts_with("cpu") ? name : "cpu";
-  if (const std::shared_ptr<Device> gpu = name == "auto" ? open_freest_gpu(options) : nullptr) return gpu;
+  if (name == "auto" || name == "none" || (name.starts_with("cuda") && options.offload.gpu_layers == 0)) name = "cpu";
   for (const cpu::Kernels& kernels : cpu::available_kernels()) {
-    if (automatic || name == "cpu" || name == name_of(kernels))
-      return open_cpu(kernels, options.threads, options.memory);
+    if (name == "cpu" || name == name_of(kernels)) return open_cpu(kernels, options.threads, options.memory);
   }
   for (const int index : gpus().usable) {
     if (name == gpu_name(index)) return open_gpu(index, options);

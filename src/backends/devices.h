@@ -22,7 +22,7 @@ std::vector<std::string> device_names();
 /// Why a machine with an NVIDIA driver has no GPU to offer. Empty if it has one, or has no driver.
 std::string gpu_problem();
 
-/// "auto" is what INFERREL_DEVICE names, or else the GPU with the most free memory, or else the CPU.
+/// "auto" is what INFERREL_DEVICE names, or else the CPU: the CUDA back end has not yet been run on a GPU.
 std::shared_ptr<Device> open_device(const DeviceOptions& options = {});
 
 }  // namespace inferrel

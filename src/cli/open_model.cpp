@@ -64,9 +64,7 @@ std::shared_ptr<Device> chosen_device(const CommonArguments& common, int64_t mem
   int64_t layers = -1;
   std::from_chars(common.gpu_layers.data(), common.gpu_layers.data() + common.gpu_layers.size(), layers);
   const Offload offload{layers < 0 ? std::nullopt : std::optional(layers), common.cpu_experts};
-  std::shared_ptr<Device> device = open_device({common.device, common.threads, memory, offload});
-  if (common.device == "auto" && !gpu_problem().empty()) note(str("Running on the CPU: {}.", gpu_problem()));
-  return device;
+  return open_device({common.device, common.threads, memory, offload});
 }
 
 std::shared_ptr<const Model> load_model(const CommonArguments& common, Definition definition) {
