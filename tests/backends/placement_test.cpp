@@ -1,5 +1,7 @@
 #include "backends/placement.h"
 
+#include <gmock/gmock.h>
+
 #include "backends/check.h"
 
 namespace inferrel {

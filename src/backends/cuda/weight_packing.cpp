@@ -30,7 +30,7 @@ DeviceMatrix describe(const Matrix& matrix, Precision precision) {
     const BlockLayout& layout = *type_info(matrix.tensor.type).layout;
     const LevelTable table = level_table(layout);
     for (int code = 0; code < 1 << format.bits; ++code) {
-      const int level = table.levels[has_three_bit_codes(layout) ? code % 4 + code / 4 * 8 : code];
+      const int8_t level = table.levels[has_three_bit_codes(layout) ? code % 4 + code / 4 * 8 : code];
       shape.table[code / 4] |= static_cast<uint32_t>(level + format.zero) << code % 4 * 8;
     }
   }

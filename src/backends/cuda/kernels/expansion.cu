@@ -34,7 +34,7 @@ __global__ __launch_bounds__(kExpandingWarps* kLanes) void expand_kernel(const _
   if (chunk >= product.chunks) return;
   for (int copy = 0; copy < expansion.copies(); ++copy) {
     with_tile(part.matrix.format, [&](auto kind) {
-      using Tile = typename decltype(kind)::type;
+      using Tile = decltype(kind)::type;
       const Tile tile(part.matrix.tile(blockIdx.z, blockIdx.x - part.first_tile, chunk), lane);
 #pragma unroll
       for (int i = 0; i < 2 * kOctets; ++i) {
@@ -117,7 +117,7 @@ void run(const op::Embed& /*embed*/, const Step& step) {
     const float scale = table.scales(0)[id];
     Octet terms[2] = {};
     with_tile(table.format, [&](auto kind) {
-      using Tile = typename decltype(kind)::type;
+      using Tile = decltype(kind)::type;
       const Tile tile(table.tile(0, id / kTileRows, column / kChunk), id % 8 * 4 + column % kChunk / kLaneColumns);
 #pragma unroll
       for (int i = 0; i < 2 * kOctets * Tile::kTerms; ++i) {

@@ -67,7 +67,7 @@ __global__ __launch_bounds__(kRowWarps* kLanes, 2) void one_row_kernel(const __g
   float totals[1][4] = {};
   const uint4* input = shared_memory<uint4>() + first * product.terms * kChunkPieces;
   with_tile(matrix.format, [&](auto kind) __attribute__((always_inline)) {
-    using Tile = typename decltype(kind)::type;
+    using Tile = decltype(kind)::type;
 #pragma unroll 1
     for (int left = count; left > 0; --left, tiles += Tile::kBytes, input += product.terms * kChunkPieces) {
       const Tile tile(tiles, own_lane());

@@ -119,7 +119,7 @@ __global__ __launch_bounds__(kBlockThreads, 2) void tiled_kernel(const __grid_co
   float totals[kRuns][4] = {};
   fetch(0);
   with_tile(matrix.format, [&](auto kind) __attribute__((always_inline)) {
-    using Tile = typename decltype(kind)::type;
+    using Tile = decltype(kind)::type;
 #pragma unroll 1
     for (int index = 0; index < count; ++index) {
       const Tile tile(tiles + index * Tile::kBytes, own_lane());
