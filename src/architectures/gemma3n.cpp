@@ -113,8 +113,8 @@ void map_sparsity(FolderView& folder) {
 void stack_projections(FolderView& folder, std::string_view list, const std::string& name) {
   const int64_t width = folder.size("hidden_size");
   std::vector<Tensor> parts;
-  for (int64_t other = 0; other < folder.size("altup_num_inputs") - 1; ++other)
-    parts.push_back(folder.take(str("{}.{}.weight", list, other), {width, width}));
+  while (std::ssize(parts) < folder.size("altup_num_inputs") - 1)
+    parts.push_back(folder.take(str("{}.{}.weight", list, parts.size()), {width, width}));
   if (!parts.empty()) folder.tensors()[name] = stack(std::move(parts));
 }
 

@@ -223,7 +223,7 @@ void FolderView::borrow_tokenizer(std::string_view repository) {
 
 std::string FolderView::stored_name(std::string name) const {
   for (const auto& [prefix, inner] : towers_) {
-    if (name.starts_with(prefix)) name = prefix + inner->stored_name(name.substr(prefix.size()));
+    if (name.starts_with(prefix)) name = str("{}{}", prefix, inner->stored_name(name.substr(prefix.size())));
   }
   std::for_each(applied_.rbegin(), applied_.rend(), [&](const Rename& rename) {
     if (rename.to.empty()) {

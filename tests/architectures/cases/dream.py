@@ -1,6 +1,6 @@
-from architectures.tasks import MASK
 from architectures.harness import Transformers
 from architectures.publishing import legacy_rope, settings, without
+from architectures.tasks import MASK
 
 VARIANTS = {
     "published": Transformers(

@@ -1,7 +1,7 @@
-from architectures.tasks import MASK
 from architectures.experts import COUNT, EXPERT_WIDTH, USED
 from architectures.harness import Transformers
 from architectures.publishing import legacy_rope, respelled, settings, without
+from architectures.tasks import MASK
 
 EXPERTS = {"num_experts": COUNT, "num_experts_per_tok": USED, "moe_intermediate_size": EXPERT_WIDTH}
 PUBLISHED = [

@@ -1,6 +1,6 @@
-from architectures.tasks import MASK
 from architectures.harness import Transformers
 from architectures.publishing import legacy_rope, renamed, respelled, settings, without
+from architectures.tasks import MASK
 
 OWN = {"block_type": "llama", "layer_norm_type": "rms", "rope": True, "alibi": False, "mask_token_id": MASK}
 PUBLISHED = [
