@@ -41,11 +41,13 @@ std::optional<ChatTemplate> choose_template(const Model& model, const RunArgumen
 /// Answers one prompt after another. With a chat template, each answer sees the turns before it.
 class Chat {
  public:
-  Chat(Context& context, const RunArguments& arguments, AnswerForm form)
-      : context_(context),
+  /// A diffusion model has no context.
+  Chat(const Model& model, Context* context, const RunArguments& arguments, AnswerForm form)
+      : model_(model),
+        context_(context),
         arguments_(arguments),
         form_(std::move(form)),
-        builder_(context.model(), choose_template(context.model(), arguments)) {
+        builder_(model, choose_template(model, arguments)) {
     clear();
   }
 
@@ -74,33 +76,33 @@ class Chat {
     };
     Request request = builder_.chat_template() ? builder_.chat(conversation, std::move(options))
                                                : builder_.completion(prompt, std::move(options));
-    apply_sampling(arguments_.sampling, context_.model(), request);
+    apply_sampling(arguments_.sampling, model_, request);
     if (arguments_.max_tokens >= 0) request.max_tokens = arguments_.max_tokens;
-    generate(std::move(request));
+    context_ ? generate(std::move(request)) : unmask(model_, arguments_, std::move(request));
     messages.push_back(std::move(reply));
     messages_ = std::move(messages);
   }
 
  private:
   void generate(Request request) {
-    const std::shared_ptr<Sequence> sequence = context_.submit(std::move(request));
+    const std::shared_ptr<Sequence> sequence = context_->submit(std::move(request));
     for (bool running = true; running;) {
       if (LineEditor::interrupted()) sequence->cancel();
-      running = context_.step();
+      running = context_->step();
     }
     const int64_t generated = std::ssize(sequence->generated());
     if (generated > 0 || sequence->finish() != Finish::error) print("\n");
     sequence->check();
 
     if (sequence->finish() == Finish::length && generated != arguments_.max_tokens) {
-      note(str("The answer was cut short: the context of {} tokens is full.", context_.length()));
+      note(str("The answer was cut short: the context of {} tokens is full.", context_->length()));
     }
     if (!arguments_.verbose) return;
     const Usage usage = sequence->usage();
     const auto rate = [](int64_t tokens, double seconds) {
       return tokens > 0 ? static_cast<double>(tokens) / seconds : 0;
     };
-    const Device& device = context_.model().device();
+    const Device& device = model_.device();
     note(str(
         "{}, {} threads. Prompt: {} tokens, {} cached, {:.1f} a second. Answer: {} tokens, {:.1f} a second; {} of {} "
         "guesses were right.",
@@ -109,7 +111,8 @@ class Chat {
         rate(generated - 1, usage.generation_seconds), usage.accepted_tokens, usage.drafted_tokens));
   }
 
-  Context& context_;
+  const Model& model_;
+  Context* context_;
   const RunArguments& arguments_;
   AnswerForm form_;
   RequestBuilder builder_;
@@ -176,9 +179,14 @@ void apply_sampling(const SamplingArguments& given, const Model& model, Request&
 void run(const CommonArguments& common, const RunArguments& arguments) {
   const std::optional<std::string> prompt = read_prompt(arguments.prompt);
   AnswerForm form = read_form(arguments.form);
-  const std::unique_ptr<Context> context = open_context(common, arguments.context);
-  Chat conversation(*context, arguments, std::move(form));
-  prompt ? conversation.answer(*prompt) : chat(conversation);
+  const auto converse = [&](const Model& model, Context* context) {
+    Chat conversation(model, context, arguments, std::move(form));
+    prompt ? conversation.answer(*prompt) : chat(conversation);
+  };
+  Definition definition = open_definition(common, {}, arguments.context.length);
+  if (definition.capabilities.unmask) return converse(*load_model(common, std::move(definition)), nullptr);
+  const std::unique_ptr<Context> context = open_context(common, arguments.context, std::move(definition));
+  converse(context->model(), context.get());
 }
 
 }  // namespace inferrel::cli

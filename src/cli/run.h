@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/open_context.h"
+#include "cli/unmask.h"
 
 namespace inferrel {
 struct AnswerForm;
@@ -40,6 +41,7 @@ struct RunArguments {
   FormArguments form;
   SamplingArguments sampling;
   ContextArguments context;
+  UnmaskArguments unmasking;
 };
 
 void run(const CommonArguments& common, const RunArguments& arguments);

@@ -42,6 +42,14 @@ inline void add_form(CLI::App& command, FormArguments& form) {
   }
 }
 
+inline void add_unmasking(CLI::App& command, UnmaskArguments& unmasking) {
+  const auto add = [&](const std::string& name, int64_t& value, const std::string& help) {
+    command.add_option(name, value, help)->group("Diffusion models")->check(CLI::Range(int64_t{1}, INT64_MAX, ""));
+  };
+  add("--diffusion-steps", unmasking.steps, "Passes over the text; the default is one for each token");
+  add("--diffusion-block-length", unmasking.block_length, "Finish this many tokens before the next; the default is 32");
+}
+
 inline void add_run(CLI::App& app, CommonArguments& common, RunArguments& arguments) {
   CLI::App& command = add_model_command(app, "run", "Answer a prompt or a pipe, or chat", common);
   add_text(command, arguments.prompt, "The prompt");
@@ -63,6 +71,7 @@ inline void add_run(CLI::App& app, CommonArguments& common, RunArguments& argume
   add_reuse(command, arguments.context);
   add_form(command, arguments.form);
   add_sampling(command, arguments.sampling);
+  add_unmasking(command, arguments.unmasking);
   command.callback([&] { run(common, arguments); });
 }
 
