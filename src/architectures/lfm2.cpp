@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "architectures/core/folder_settings.h"
 #include "base/error.h"
 
 namespace inferrel {
@@ -30,17 +31,16 @@ Value short_convolution(const Scope& mixer, Value x) {
 Metadata::Integers key_heads_by_layer(const FolderView& folder) {
   const Metadata& config = folder.config();
   const int64_t heads = folder.size("num_key_value_heads");
-  Metadata::Integers list;
-  for (const std::string& type : config.strings("layer_types")) {
+  const Metadata::Strings types = config.strings("layer_types");
+  const Metadata::Integers attending = config.integers("full_attn_idxs");
+  return for_each_layer(folder, [&](int64_t layer) -> int64_t {
+    if (types.empty())
+      return !config.contains("full_attn_idxs") || std::ranges::count(attending, layer) > 0 ? heads : 0;
+    const std::string type = layer_entry(types, "layer_types", layer);
     if (type != "conv" && type != "full_attention")
       fail("layers of type \"{}\" are not supported; this variant of the model cannot be run", type);
-    list.push_back(type == "conv" ? 0 : heads);
-  }
-  if (!list.empty()) return list;
-  const Metadata::Integers attending = config.integers("full_attn_idxs");
-  for (int64_t layer = 0; layer < std::min(folder.size("num_hidden_layers"), kMostLayers); ++layer)
-    list.push_back(!config.contains("full_attn_idxs") || std::ranges::count(attending, layer) > 0 ? heads : 0);
-  return list;
+    return type == "conv" ? 0 : heads;
+  });
 }
 
 }  // namespace
@@ -78,7 +78,7 @@ void Lfm2::map_folder(FolderView& folder) const {
   // Four settings may shrink and round the stated width.
   if (const auto up = folder.tensors().find("blk.0.ffn_up.weight"); up != folder.tensors().end())
     folder.set("feed_forward_length", up->second.rows());
-  if (folder.config().strings("architectures") == Metadata::Strings{"Lfm2BidirectionalModel"}) {
+  if (names_class(folder, "Bidirectional")) {
     folder.set("attention.causal", false);
     folder.set("inferrel.headless", true);
   }

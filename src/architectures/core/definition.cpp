@@ -58,7 +58,7 @@ bool has_other_senses(const Checkpoint& checkpoint) {
   };
   const auto* tags = std::get_if<Metadata::Strings>(checkpoint.metadata.find("general.tags"));
   return holds_any(checkpoint.metadata.entries(),
-                   {"vision_config.", "audio_config.", "vq_config.", "inferrel.text_only"}) ||
+                   {"vision_config.", "audio_config.", "thinker_config.", "vq_config.", "inferrel.text_only"}) ||
          holds_any(checkpoint.tensors, {"v.", "a."}) || (tags && std::ranges::count(*tags, "image-text-to-text") > 0);
 }
 
