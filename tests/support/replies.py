@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import tempfile
 
 from support.checkpoints import PROBES
 
@@ -12,12 +13,17 @@ QUESTION = [{"role": "user", "content": "Go."}]
 
 class Probe:
     def __init__(self):
+        self.log = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [PROBES / "reply_probe"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8"
+            [PROBES / "reply_probe"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log, encoding="utf-8"
         )
 
     def close(self):
+        """XGrammar's warnings would fill a server's log with its clients' schemas."""
         self.process.communicate()
+        with self.log:
+            self.log.seek(0)
+            assert self.log.read(1000) == b""
 
     def attempt(self, template, messages=QUESTION, choice="auto", form=None, **fields):
         request = {"template": template, "messages": messages, "tool_choice": CHOICES.index(choice), **fields}

@@ -31,6 +31,12 @@ std::string cause_of(std::string_view message) {
   return trimmed(message.substr(0, message.find('\n')));
 }
 
+/// XGrammar prints a warning for each anchor inside a group.
+std::string without_anchors(std::string expression) {
+  std::erase_if(expression, [](char byte) { return byte == '^' || byte == '$'; });
+  return expression;
+}
+
 xgrammar::CompiledGrammar compile(const std::string& gbnf, const std::string& root) {
   try {
     const xgrammar::TokenizerInfo no_tokens(std::vector<std::string>{});
@@ -101,11 +107,11 @@ int64_t Compiler::cached_bytes() const {
 }
 
 std::string integer_regex(std::optional<int64_t> least, std::optional<int64_t> most) {
-  return xgrammar::GenerateRangeRegex(least, most);
+  return without_anchors(xgrammar::GenerateRangeRegex(least, most));
 }
 
 std::string number_regex(std::optional<double> least, std::optional<double> most, bool above_least, bool below_most) {
-  return xgrammar::GenerateFloatRangeRegex(least, most, above_least, below_most);
+  return without_anchors(xgrammar::GenerateFloatRangeRegex(least, most, above_least, below_most));
 }
 
 }  // namespace inferrel::grammar

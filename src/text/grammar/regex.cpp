@@ -210,8 +210,12 @@ int64_t checked_size(const Regex& node) {
   return size;
 }
 
-bool has_long_repeat(const Regex& node) {
-  return std::max(node.least, node.most) > kMostUnrolled || std::ranges::any_of(node.parts, has_long_repeat);
+/// Also one of few copies that are large, such as any character with its escapes: writing those out takes milliseconds.
+bool has_long_repeat(const Regex& node, const Regex::Spelling& spell) {
+  constexpr int64_t kMostUnrolledBytes = 1024;
+  if (std::ranges::any_of(node.parts, [&](const Regex& part) { return has_long_repeat(part, spell); })) return true;
+  const int64_t copies = std::max(node.least, node.most);
+  return copies > kMostUnrolled || (copies > 1 && copies * std::ssize(node.parts[0].text(spell)) > kMostUnrolledBytes);
 }
 
 /// The fewest and the most characters that an expression matches. They are doubles so that none overflows.
@@ -319,7 +323,7 @@ bool Regex::limit_length(int64_t shortest, int64_t longest) {
 
 /// XGrammar's expressions lose count of a long repeat that stands beside other choices. Its rules do not.
 std::string Regex::rule(GbnfWriter& writer, const Spelling& spell, std::string_view quote) const {
-  if (!has_long_repeat(*this)) return writer.regex(str("{0}{1}{0}", quote, text(spell)));
+  if (!has_long_repeat(*this, spell)) return writer.regex(str("{0}{1}{0}", quote, text(spell)));
   std::string body;
   for (const Regex& part : parts)
     body += (body.empty() || kind != Kind::choice ? " " : " | ") + part.rule(writer, spell);

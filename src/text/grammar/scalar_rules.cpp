@@ -37,7 +37,7 @@ std::string format_expression(const std::string& format) {
   if (format == "uri") {
     // The counts keep it within the 2,083 characters that Pydantic states for an address.
     const std::string character = R"(([\w.~!$&'()*+,;=:@/?-]|%[\da-fA-F]{2}))";
-    return R"([a-z][a-z\d+.-]{0,30}:)" + character + "{1,500}(#" + character + "{0,150})?";
+    return R"(([a-z][a-z\d+]{1,19}://|(mailto|urn|tel|data):))" + character + "{1,500}(#" + character + "{0,150})?";
   }
   if (format == "hostname") return host + "*";
   if (format == "email") return R"([\w+-]+(\.[\w+-]+)*@)" + host + "+";
