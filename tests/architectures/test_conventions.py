@@ -19,6 +19,7 @@ def test_no_architecture_is_named_outside_its_folder():
         f"{path}: {match[0]}"
         for path in sources
         if path.relative_to(ROOT).parts[1] not in ("architectures", "text")
-        for match in mention.finditer(path.read_text())
+        # One of llama.cpp's values for this flag is spelt like an architecture.
+        for match in mention.finditer(re.sub(r".*--reasoning-format.*", "", path.read_text()))
     ]
     assert not found
