@@ -40,7 +40,7 @@ double peak(int threads, int products, const auto& step) {
     }
   };
   double best = 0;
-  for (int trial = 0; trial < 5; ++trial) {
+  for (int trial = 0; trial < 20; ++trial) {
     const auto start = std::chrono::steady_clock::now();
     {
       std::vector<std::jthread> workers(threads);

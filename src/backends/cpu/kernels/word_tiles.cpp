@@ -99,33 +99,49 @@ struct WordLine {
   int16_t values[kSteps][2][2 * kPanelRows];  ///< [step][half][row][value of the pair]
 
   void set(int64_t row, const int16_t* line) {
-    for (int64_t i = 0; i < kLine; i += 2) std::memcpy(&values[i % kHalf / 2][i / kHalf][2 * row], line + i, 4);
+    INFERREL_UNROLLED (int i = 0; i < kLine; i += 2)
+      std::memcpy(&values[i % kHalf / 2][i / kHalf][2 * row], line + i, 4);
   }
 };
 
 /// The same in 8 bits with a factor for each row, which is a block of Q8_0.
 struct ByteLine {
-  int16_t factors[2 * kPanelRows];          ///< Times 128.
-  int8_t codes[kSteps][2 * kPanelRows][2];  ///< [step][row][value of the pair][half]
+  int16_t factors[2 * kPanelRows];        ///< Times 128.
+  int16_t codes[kSteps][2 * kPanelRows];  ///< As a WordLine's values, with the first half in the low bytes.
 
   /// Leaves in `line` what `expand` will give.
-  void set(int64_t row, int16_t* line) {
-    int largest = 1;
-    for (int64_t i = 0; i < kLine; ++i) largest = std::max(largest, std::abs(line[i]));
-    const int factor = factors[2 * row] = factors[2 * row + 1] = static_cast<int16_t>((largest * 128 + 63) / 127);
-    const float inverse = 127.0F / static_cast<float>(largest);
-    for (int64_t i = 0; i < kLine; ++i) {
-      const auto code = static_cast<int>(std::lrint(static_cast<float>(line[i]) * inverse));
-      codes[i % kHalf / 2][2 * row + i % 2][i / kHalf] = static_cast<int8_t>(code);
-      line[i] = static_cast<int16_t>((code * factor + 64) >> 7);
+  HWY_INLINE void set(int64_t row, int16_t* line) {
+    constexpr hn::CappedTag<int16_t, kHalf> kTag;
+    constexpr int64_t kStep = hn::MaxLanes(kTag);
+    constexpr hn::Repartition<int32_t, decltype(kTag)> kWide;
+    constexpr hn::Rebind<float, decltype(kWide)> kFloats;
+    auto sizes = hn::Set(kTag, 1);
+    for (int64_t i = 0; i < kLine; i += kStep) sizes = hn::Max(sizes, hn::Abs(hn::LoadU(kTag, line + i)));
+    const int largest = hn::ReduceMax(kTag, sizes);
+    const int16_t factor = factors[2 * row] = factors[2 * row + 1] = static_cast<int16_t>((largest * 128 + 63) / 127);
+    const auto to_codes = [&](auto values) HWY_ATTR {
+      return hn::NearestInt(hn::Mul(hn::ConvertTo(kFloats, values), hn::Set(kFloats, 127.0F / largest)));
+    };
+    const auto high_bytes = [&](int16_t* place) HWY_ATTR {
+      const auto values = hn::LoadU(kTag, place);
+      const auto high = hn::ShiftLeft<8>(hn::OrderedDemote2To(kTag, to_codes(hn::PromoteLowerTo(kWide, values)),
+                                                              to_codes(hn::PromoteUpperTo(kWide, values))));
+      hn::StoreU(hn::MulFixedPoint15(high, hn::Set(kTag, factor)), kTag, place);
+      return high;
+    };
+    int16_t both[kHalf];
+    for (int64_t i = 0; i < kHalf; i += kStep) {
+      const auto low = hn::And(hn::ShiftRight<8>(high_bytes(line + i)), hn::Set(kTag, 255));
+      hn::StoreU(hn::Or(low, high_bytes(line + kHalf + i)), kTag, both + i);
     }
+    INFERREL_UNROLLED (int step = 0; step < kSteps; ++step) std::memcpy(&codes[step][2 * row], both + 2 * step, 4);
   }
 
   HWY_INLINE void expand(WordLine& out) const {
     INFERREL_UNROLLED (int i = 0; i < 2 * kPanelRows; i += 2 * kLanes) {
       const VI16 factor = hn::LoadU(di16, factors + i);
       INFERREL_UNROLLED (int step = 0; step < kSteps; ++step) {
-        const VI16 both = hn::BitCast(di16, hn::LoadU(di8, codes[step][i]));
+        const VI16 both = hn::LoadU(di16, codes[step] + i);
         hn::StoreU(hn::MulFixedPoint15(hn::ShiftLeft<8>(both), factor), di16, out.values[step][0] + i);
         hn::StoreU(hn::MulFixedPoint15(hn::And(both, hn::Set(di16, -256)), factor), di16, out.values[step][1] + i);
       }
