@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compare single frames with PyTorch's in F32, on trained weights, whose outliers random ones lack.
+"""Compare frames, and their mean, with PyTorch's in F32, on trained weights, whose outliers random ones lack.
 
 The model is wav2vec 2.0, a speech encoder that has MERT's architecture and size. Give it WAV files, or let it hear
 synthetic music.
@@ -39,8 +39,8 @@ def main() -> None:
     recordings = [read(path) for path in arguments.files] or [synthetic_music(10 * RATE, RATE)]
     states = [watched(model.encoder.layers, lambda x=x: model(standardized(x)[None])) for x in recordings]
 
-    print("| Settings |", " | ".join(f"1 - cosine of the worst frame, layer {layer}" for layer in LAYERS), "|")
-    print("|---" * (1 + len(LAYERS)) + "|")
+    print("| 1 - cosine |", *(f"Layer {layer}: mean of the frames | Worst frame |" for layer in LAYERS))
+    print("|---" * (1 + 2 * len(LAYERS)) + "|")
     with tempfile.TemporaryDirectory() as work:
         config = {**model.config.to_dict(), "architectures": ["HubertModel"], "model_type": "hubert"}
         folder = write_folder(
@@ -56,7 +56,8 @@ def main() -> None:
                 output = f"{work}/frames.npy"
                 subprocess.run([*command, *flags, "--layer", str(layer), "-o", output], check=True, capture_output=True)
                 expected = torch.cat([each[layer][0] for each in states])
-                cells.append(f"{1 - cosine(torch.from_numpy(np.load(output)), expected):.1e}")
+                ours = torch.from_numpy(np.load(output))
+                cells += [f"{1 - cosine(*pair):.0e}" for pair in ((ours.mean(0), expected.mean(0)), (ours, expected))]
             print(f"| {label} | {' | '.join(cells)} |", flush=True)
 
 

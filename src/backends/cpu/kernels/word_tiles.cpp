@@ -1,5 +1,5 @@
 // Products that may round (see Matrix::rounds), on vector units. Both sides become 16-bit integers, with a scale for
-// each chunk of a row, which x86 multiplies up to twice as fast as F32. The result is about as exact as with F16.
+// each chunk of a row, which x86 multiplies up to twice as fast as F32. It is finer than BF16, and near F16.
 
 #include <cmath>
 
