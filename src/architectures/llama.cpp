@@ -2,6 +2,8 @@
 
 #include "architectures/llama.h"
 
+#include "architectures/core/expert_mapping.h"
+
 namespace inferrel {
 
 Value llama_block(const Scope& layer, Value x, const AttentionOptions& options) {
@@ -14,7 +16,7 @@ Value Llama::block(const Scope& layer, Value x) const { return llama_block(layer
 
 void Llama::map_folder(FolderView& folder) const {
   folder.assume({{"tie_word_embeddings", false}});
-  folder.rename({{"block_sparse_moe", "mlp"}, {"w1", "gate_proj"}, {"w2", "down_proj"}, {"w3", "up_proj"}});
+  rename_numbered_experts(folder);
   map_standard(folder);
   // These classes turn whole heads, whatever the setting says.
   folder.require("partial_rotary_factor", 1.0);

@@ -1,6 +1,7 @@
 // Phi-3.5-MoE: layer norms, and a router that weighs each pick against its close rivals alone.
 
 #include "architectures/core/decoder.h"
+#include "architectures/core/expert_mapping.h"
 
 namespace inferrel {
 namespace {
@@ -27,11 +28,8 @@ class PhiMoe : public Decoder {
   void map_folder(FolderView& folder) const override {
     folder.assume({{"tie_word_embeddings", false}, {"rope_theta", 1e6}});
     folder.require("num_experts_per_tok", int64_t{2});
-    folder.rename({{"block_sparse_moe", "mlp"},
-                   {"mlp.router", "mlp.gate"},
-                   {"w1", "gate_proj"},
-                   {"w2", "down_proj"},
-                   {"w3", "up_proj"}});
+    rename_numbered_experts(folder);
+    folder.rename({{"mlp.router", "mlp.gate"}});
     map_standard(folder);
     folder.expect_biases({"^output"}, folder.config().flag("lm_head_bias", false));
     folder.copy({{"inferrel.router_jitter", "router_jitter_noise"}});

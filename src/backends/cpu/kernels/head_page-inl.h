@@ -76,11 +76,17 @@ class PageMatrix {
     }
   }
 
-  /// Takes a position of a matrix of the same form, bit for bit. place(slot, column) is where an element lies.
+  /// Takes a position of a matrix of the same form, bit for bit. place(slot, column) is where an element lies, and
+  /// each `Run` columns lie together, at even distances.
+  template <int64_t Run>
   void copy(const PageMatrix& from, int64_t from_slot, int64_t slot, const auto& place) const {
-    const auto copy_as = [&]<class Stored>(Stored* to) {
-      for (int64_t column = 0; column < width_; ++column)
-        to[place(slot, column)] = from.elements<Stored>()[place(from_slot, column)];
+    const auto copy_as = [&]<class Stored>(Stored* all) {
+      const Stored* source = from.elements<Stored>() + place(from_slot, 0);
+      Stored* target = all + place(slot, 0);
+      const size_t distance = place(0, Run);
+      const size_t end = ceil_div(width_, Run) * distance;
+#pragma GCC unroll 8
+      for (size_t at = 0; at < end; at += distance) std::memcpy(target + at, source + at, Run * sizeof(Stored));
     };
     coded_ ? copy_as(elements<int8_t>()) : half_ ? copy_as(elements<hwy::float16_t>()) : copy_as(elements<float>());
     for (int64_t block = 0; coded_ && block * kCodeBlock < width_; ++block)
@@ -167,8 +173,9 @@ struct HeadPage {
   void copy(const HeadPage& from, int64_t from_slot, int64_t slot) const {
     key_scales[slot] = from.key_scales[from_slot];
     value_scales[slot] = from.value_scales[from_slot];
-    keys.copy(from.keys, from_slot, slot, [&](size_t at, size_t column) { return key_place(at, column); });
-    values.copy(from.values, from_slot, slot, [](size_t at, size_t column) { return value_place(at, column); });
+    keys.copy<1>(from.keys, from_slot, slot, [&](size_t at, size_t column) { return key_place(at, column); });
+    values.copy<kPanelRows>(from.values, from_slot, slot,
+                            [](size_t at, size_t column) { return value_place(at, column); });
   }
 
   void store(const float* key, const float* value, int64_t slot) const {
