@@ -18,6 +18,7 @@ KINDS = {
     "granitehybrid": ("GraniteMoeHybridForCausalLM", "GRANITE"),  # a scan with heads
     "jamba": ("JambaForCausalLM", "CONFIG"),  # a scan by column
     "falcon-h1": ("FalconH1ForCausalLM", "CONFIG"),  # a scan and attention in one layer
+    "lfm2": ("Lfm2ForCausalLM", "SHRUNK"),  # a convolution alone
     "glm-dsa": ("GlmMoeDsaForCausalLM", "SHARED"),  # an indexer's keys
 }
 START = " ".join(str(number * number) for number in range(120))
@@ -26,7 +27,7 @@ CHATS = [turns(START), turns(START, "Squares.", "And cubes?"), turns(START, "Squ
 
 def blurred(folder):
     """Makes a draft model that is often right, but not always."""
-    (name,) = [name for name in folder.tensors if name.startswith(("model.norm.", "model.final_layernorm."))]
+    (name,) = [name for name in folder.tensors if name.endswith("norm.weight") and ".layers." not in name]
     folder.tensors[name] = folder.tensors[name] + np.random.default_rng(0).normal(0, 0.6, WIDTH).astype(np.float32)
 
 
