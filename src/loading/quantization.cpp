@@ -127,7 +127,10 @@ int64_t Quantization::file_type() const { return mix_->file_type; }
 TensorType Quantization::type_for(const Place& place, TensorType stored) const {
   const TensorType wanted = wanted_type(*mix_, place);
   for (const TensorType type : {wanted, with_short_blocks(wanted)}) {
-    if (place.shape.back() % type_info(type).block_values == 0) return type;
+    if (place.shape.back() % type_info(type).block_values != 0) continue;
+    // Such weights were trained in that type, so another that is no smaller could only lose.
+    const bool keeps = stored == mxfp4 && !is_float(type) && byte_size(type, 256) >= byte_size(stored, 256);
+    return keeps ? stored : type;
   }
   return stored;
 }

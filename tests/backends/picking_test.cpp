@@ -84,7 +84,6 @@ void check_picking(int64_t count, int64_t length, Precision precision, CacheType
 
   const Network network = picking(count, type);
   for (size_t index = 0; index < all_devices().size(); ++index) {
-    if (is_gpu(*all_devices()[index])) continue;
     SCOPED_TRACE(all_devices()[index]->name());
     const Table whole = some_rows(Runner(network, *all_devices()[index], precision).run({x})[0], start, length);
     EXPECT_TRUE(is_near(whole, expected, 1e-5));

@@ -108,6 +108,12 @@ def test_mxfp4(tmp_path):
     assert_close(TASK.inferrel(tmp_path, *EXACT), expected)
     types = assert_converts(tmp_path, expected, 3e-2)  # llama.cpp rounds activations to 8 bits
     assert {types[f"blk.0.ffn_{part}_exps.weight"] for part in ("gate", "up", "down")} == {"MXFP4"}
+    inferrel("convert", tmp_path, "-q", "Q8_0", "-o", tmp_path / "smaller.gguf")
+    types = {
+        each["name"]: each["type"] for each in report("inspect", tmp_path / "smaller.gguf", "--tensors")["tensors"]
+    }
+    assert (types["blk.0.ffn_up_exps.weight"], types["blk.0.attn_q.weight"]) == ("MXFP4", "Q8_0")
+    (tmp_path / "smaller.gguf").unlink()
 
 
 @pytest.mark.parametrize(
