@@ -1,5 +1,6 @@
 #include "engine/text_request.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "text/chat/prompter.h"

@@ -189,7 +189,8 @@ FAMILIES = {
     "hunyuan": template(
         "<tool_call:opensource>{{ name }}<tool_sep:opensource>\n"
         + each_argument(
-            "<arg_key:opensource>{{ key }}</arg_key:opensource>\n<arg_value:opensource>{{ value }}</arg_value:opensource>\n"
+            "<arg_key:opensource>{{ key }}</arg_key:opensource>\n"
+            "<arg_value:opensource>{{ value }}</arg_value:opensource>\n"
         )
         + "</tool_call:opensource>\n",
         before="<tool_calls:opensource>\n",
@@ -199,7 +200,8 @@ FAMILIES = {
     "minicpm": template(
         '<function name="{{ name }}">'
         + each_argument(
-            """<param name="{{ key }}">{{ '<![CDATA[%s]]>' % item if item is string and '<' in item else value }}</param>"""
+            '<param name="{{ key }}">'
+            "{{ '<![CDATA[%s]]>' % item if item is string and '<' in item else value }}</param>"
         )
         + "</function>",
         between="\n",
@@ -212,7 +214,8 @@ FAMILIES = {
         think=("<mm:think>", "</mm:think>"),
     ),
     "solar": template(
-        "<|tool_call:begin|>{{ id }}<|tool_call:name|>{{ name }}<|tool_call:args|>{{ arguments | tojson }}<|tool_call:end|>",
+        "<|tool_call:begin|>{{ id }}<|tool_call:name|>{{ name }}"
+        "<|tool_call:args|>{{ arguments | tojson }}<|tool_call:end|>",
         before="<|tool_calls|>",
         think=("<|think|>", "<|end|><|begin|>assistant"),
     ),

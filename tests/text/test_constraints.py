@@ -175,7 +175,8 @@ def test_numbers_keep_to_their_bounds(probe, kind):
 
 
 def test_gbnf(probe):
-    grammar = '\ufeff# Sums.\r\nroot ::= term (\r\n "+" term)* "=" .\r\nterm ::= [0-9]{1,2} | "(" a-word ")"\r\na-word ::= [^)]+\r\n'
+    grammar = '\ufeff# Sums.\r\nroot ::= term (\r\n "+" term)* "=" .\r\n'
+    grammar += 'term ::= [0-9]{1,2} | "(" a-word ")"\r\na-word ::= [^)]+\r\n'
     assert allowed(probe, ("gbnf", grammar), ["1+(é)+22=語", "123=a", "1="]) == [True, False, False]
 
 

@@ -159,7 +159,8 @@ def test_reasoning_stays_apart(probe, opened):
         ("harmony", "<|channel|>final<|message|>Send to=functions.now.", "Send to=functions.now.", []),
         (
             "harmony",
-            "<|channel|>commentary<|message|>On it.<|end|><|start|>assistant to=functions.now<|channel|>commentary <|constrain|>json<|message|>{}",
+            "<|channel|>commentary<|message|>On it.<|end|>"
+            "<|start|>assistant to=functions.now<|channel|>commentary <|constrain|>json<|message|>{}",
             "On it.",
             ["{}"],
         ),

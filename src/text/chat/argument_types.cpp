@@ -1,5 +1,6 @@
 #include "text/chat/argument_types.h"
 
+#include <algorithm>
 #include <map>
 
 #include "base/error.h"

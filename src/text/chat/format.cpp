@@ -6,6 +6,7 @@ namespace inferrel::chat {
 
 std::vector<Pattern> Format::first_calls() const {
   std::vector<Pattern> result;
+  result.reserve(calls.size());
   for (const Pattern& call : calls) result.push_back(open + call);
   return result;
 }

@@ -1,5 +1,7 @@
 #include "text/chat/normalizing.h"
 
+#include <algorithm>
+#include <cctype>
 #include <utility>
 
 #include "base/error.h"

@@ -1,5 +1,6 @@
 #include "text/chat/prompter.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"

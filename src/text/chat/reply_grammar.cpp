@@ -1,5 +1,7 @@
 #include "text/chat/reply_grammar.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "text/grammar/gbnf_reader.h"
 #include "text/grammar/regex.h"

@@ -1,5 +1,6 @@
 #include "text/chat/reply_parser.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "text/json_text.h"
@@ -54,7 +55,7 @@ bool ReplyParser::step() {
     case State::content: return read_content();
     case State::reasoning: return read_reasoning();
     case State::arguments: return read_arguments(reader_);
-    case State::elements: return read_arguments(*elements_);
+    case State::elements: return elements_ && read_arguments(*elements_);
     case State::parameters: return read_parameters();
     case State::value: return read_value();
     case State::tail: return read_tail();

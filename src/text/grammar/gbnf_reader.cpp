@@ -1,6 +1,7 @@
 #include "text/grammar/gbnf_reader.h"
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 
 #include "base/error.h"

@@ -3,6 +3,7 @@
 #include <xgrammar/compiler.h>
 #include <xgrammar/matcher.h>
 
+#include <algorithm>
 #include <list>
 #include <mutex>
 

@@ -1,5 +1,6 @@
 #include "text/grammar/regex.h"
 
+#include <algorithm>
 #include <charconv>
 #include <utility>
 

@@ -1,5 +1,7 @@
 #include "text/grammar/scalar_rules.h"
 
+#include <cmath>
+
 #include "base/error.h"
 #include "text/grammar/matcher.h"
 #include "text/jinja/unicode.h"
@@ -16,10 +18,10 @@ constexpr int64_t kLargestCount = 100'000'000;
 
 /// Each allows a part of what its format does. Other formats are mere annotations, as JSON Schema has it.
 std::string format_expression(const std::string& format) {
-  const std::string date =
+  std::string date =
       R"(([1-9]\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|)"
       R"(([1-9]\d(0[48]|[2468][048]|[13579][26])|([2468][048]|[13579][26])00)-02-29))";
-  const std::string time = R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d))";
+  std::string time = R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d))";
   const std::string host = R"([a-zA-Z0-9]+(-[a-zA-Z0-9]+)*(\.[a-zA-Z0-9]+(-[a-zA-Z0-9]+)*))";
   const std::string octet = R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
   if (format == "date") return date;

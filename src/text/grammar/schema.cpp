@@ -1,6 +1,9 @@
 #include "text/grammar/schema.h"
 
+#include <algorithm>
 #include <charconv>
+#include <cmath>
+#include <set>
 
 #include "base/error.h"
 #include "text/tokenizers/vocabulary.h"
@@ -26,7 +29,9 @@ constexpr std::string_view kUpperBounds = "maximum exclusiveMaximum";
 constexpr std::string_view kSchemas =
     "items additionalItems unevaluatedItems additionalProperties unevaluatedProperties propertyNames";
 
-bool all_are(const Json& list, const auto& test) { return list.is_array() && std::ranges::all_of(list, test); }
+bool all_are(const Json& list, const auto& test) {
+  return list.is_array() && std::all_of(list.begin(), list.end(), test);
+}
 bool holds(const Json& list, const Json& value) { return std::find(list.begin(), list.end(), value) != list.end(); }
 
 /// Whether a keyword's value has the form that it must. None for one that says nothing about which values fit.

@@ -1,5 +1,6 @@
 #include "text/grammar/token_matcher.h"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 

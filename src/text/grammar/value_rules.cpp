@@ -1,6 +1,8 @@
 #include "text/grammar/value_rules.h"
 
+#include <algorithm>
 #include <deque>
+#include <set>
 
 #include "base/error.h"
 #include "text/grammar/scalar_rules.h"
@@ -312,8 +314,8 @@ class ValueRules::Walk {
     std::string rest;
     if (extra && most_extra != 0) {
       const std::string further = writer_.rule(members.separator + " " + *extra);
-      first = writer_.rule(*extra +
-                           (most_extra == 1 ? "" : " " + further + times(0, std::max(most_extra - 1, kUnbounded))));
+      const std::string more = most_extra == 1 ? "" : further + times(0, std::max(most_extra - 1, kUnbounded));
+      first = writer_.rule(*extra + " " + more);
       rest = writer_.rule(further + times(0, most_extra));
     }
     for (auto name = listed.rbegin(); name != listed.rend(); ++name) {
@@ -324,7 +326,7 @@ class ValueRules::Walk {
         return std::nullopt;
       }
       const std::string member = writer_.rule(members.member(key(*name, members), part));
-      first = writer_.rule(str("{} {}{}", member, rest, optional && !first.empty() ? " | " + first : ""));
+      first = writer_.rule(str("{} {}{}", member, rest, optional && !first.empty() ? str(" | {}", first) : ""));
       rest = writer_.rule(str("({} {}){} {}", members.separator, member, optional ? "?" : "", rest));
     }
     if (first.empty() && least > 0) return std::nullopt;
