@@ -263,6 +263,20 @@ class CompactBlock {
     if constexpr (kStringBits > 0) strings_.set(row, string);
   }
 
+  /// Whether a tile can also read it as it is, as it would a block of its form.
+  static constexpr bool kIsOneSpan = Layout.values == kSpanValues && kFormBlocks == 1;
+  static constexpr int kSpans = 1;
+
+  HWY_INLINE auto weights(int /*span*/, int quad, int v) const {
+    return ByteDot<kForm>::weights(Recoder<Layout>()(codes_.spans[0].get(quad, v)));
+  }
+
+  HWY_INLINE BlockScales<kForm> block_scales() const {
+    BlockScales<kForm> out;
+    INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v) out.scale[v] = scale(v);
+    return out;
+  }
+
   /// Fills kFormBlocks blocks.
   HWY_INLINE void expand(ExpandedBlock<kForm>* HWY_RESTRICT out) const {
     prefetch(this, kPrefetchBytes, sizeof(*this));
