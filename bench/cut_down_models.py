@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Write GGUF files with the published widths of newer architectures, a few layers, and random weights.
 
-The vocabulary is cut with the layers, so that the output layer keeps about its share of the work. They say nothing about
-quality. Needs the oracles' Python.
+The vocabulary is cut with the layers, so that the output layer keeps about its share of the work. The files say
+nothing about quality. Needs the oracles' Python.
 """
 
 import argparse
