@@ -121,7 +121,7 @@ def multiply_adds_in_a_second(model: Music, samples: torch.Tensor) -> float:
     """Of products, convolutions and attention, as PyTorch counts them on one clip on the CPU."""
 
     def attention(queries: torch.Size, keys: torch.Size, *_: object, **__: object) -> int:
-        return 4 * queries.numel() * keys[-2]
+        return int(4 * queries.numel() * keys[-2])
 
     uncounted = {torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: attention}
     with FlopCounterMode(display=False, custom_mapping=uncounted) as counter:

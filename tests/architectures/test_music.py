@@ -7,10 +7,11 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from architectures import clap_cpp
 from architectures.tasks import EXACT, recorded
 from support import music
 from support.program import attempt, inferrel, json_lines, refusal
+
+from architectures import clap_cpp
 
 NAMES = list(music.TINY)
 # The largest error allowed in any value.
