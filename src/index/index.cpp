@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <set>
+#include <utility>
 
 #include "base/error.h"
 #include "base/half.h"
@@ -62,6 +63,38 @@ void check_item(const Item& item, size_t width) {
     fail("{} has values that are not finite; compute them again", item.name);
   }
 }
+
+/// Hands out bounds from the highest down. A search seldom needs more than a few, so only those are kept in a heap.
+class FallingBounds {
+ public:
+  explicit FallingBounds(std::span<Bound> bounds) : rest_(bounds) {
+    constexpr size_t kSpacing = 256;
+    std::vector<float> sample;
+    for (size_t i = 0; i < bounds.size(); i += kSpacing) sample.push_back(bounds[i].cosine);
+    if (sample.empty()) return;
+    const auto cut = sample.begin() + std::ssize(sample) / 64;
+    std::ranges::nth_element(sample, cut, std::greater());
+    admit(std::ranges::partition(rest_, [&](const Bound& bound) { return bound.cosine >= *cut; }).begin() -
+          rest_.begin());
+  }
+
+  bool empty() const { return heap_.empty() && rest_.empty(); }
+
+  Bound take() {
+    if (heap_.empty()) admit(rest_.size());
+    std::ranges::pop_heap(heap_, {}, &Bound::cosine);
+    return std::exchange(heap_, heap_.first(heap_.size() - 1)).back();
+  }
+
+ private:
+  void admit(size_t count) {
+    heap_ = std::exchange(rest_, rest_.subspan(count)).first(count);
+    std::ranges::make_heap(heap_, {}, &Bound::cosine);
+  }
+
+  std::span<Bound> heap_;
+  std::span<Bound> rest_;  ///< None is above any in the heap.
+};
 
 /// The best window so far of each item that a search has met.
 class Leaders {
@@ -320,11 +353,9 @@ std::vector<Hit> Index::search(std::span<const float> query, size_t count) {
   // Only where thousands of windows score within the codes' precision of each other does this end a search.
   double rescores_left = 1000 + 50 * static_cast<double>(count);
   Statement window(database_, R"(SELECT start, "end", vector FROM windows WHERE id = ? * ? + ?)");
-  std::span<Bound> bounds = loaded_->codes.bounds(direction(query));
-  std::ranges::make_heap(bounds, {}, &Bound::cosine);
-  for (; !bounds.empty() && bounds[0].cosine >= leaders.threshold(); bounds = bounds.first(bounds.size() - 1)) {
-    const auto [bound, row] = bounds[0];
-    std::ranges::pop_heap(bounds, {}, &Bound::cosine);
+  for (FallingBounds bounds(loaded_->codes.bounds(direction(query))); !bounds.empty();) {
+    const auto [bound, row] = bounds.take();
+    if (bound < leaders.threshold()) break;
     const auto first_row = std::ranges::upper_bound(loaded_->first_rows, row) - 1;
     const int64_t item = loaded_->items[first_row - loaded_->first_rows.begin()];
     if (!leaders.may_improve(item, bound)) continue;
