@@ -142,6 +142,12 @@ TEST_P(Rounding, Convolves) {
       check_rounded(inputs(width, {8, 100}), tolerance(), [&](Value x) { return convolve(x, part, window); });
     }
   }
+  // Images of odd and even heights, one of them large, with what the passes fuse.
+  const op::Linear::Part image = weights({32, 9 * 32});
+  check_rounded(inputs(32, {6, 12, 6 * 91}), tolerance(), [&](Value x) {
+    const Value y = convolve(x, image, {3, 1, 1, 1, 6});
+    return activate(y, Activation::relu) + convolve(x * 0.5, image, {3, 1, 1, 1, 6});
+  });
   const op::Linear::Part grouped = weights({3, 24, 4 * 24});
   check_rounded(inputs(72, {8, 50}), tolerance(), [&](Value x) { return convolve(x, grouped, {4, 1, 2, 1}); });
 }

@@ -30,6 +30,8 @@ struct EncoderKernels {
 
   /// out[row] = the sum of x[row + tap] * taps[tap], column by column. `x` has the rows for kConvolvedRows results.
   void (*convolve_columns)(const float* const* x, const Rows& taps, const Rows& out);
+  /// As Kernels::add.
+  void (*subtract)(const float* a, const float* b, int64_t count, float* out);
   /// Each column's mean, and the sum of its squared distances from that.
   void (*moments)(const Rows& x, float* means, float* squares);
   /// out = (x - centres) * factors + offsets

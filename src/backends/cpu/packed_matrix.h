@@ -14,6 +14,7 @@ class PackedMatrix {
  public:
   PackedMatrix(const Matrix& source, const Kernels& kernels, Precision precision, bool on_tiles);
 
+  const Matrix& source() const { return *source_; }
   const MatrixKernel& kernel() const { return *kernel_; }
   /// If not null, the panels are for that, and not for the kernel.
   const TileFormat* tiles() const { return tiles_; }

@@ -1,9 +1,11 @@
 #include "backends/cpu/program.h"
 
 #include <algorithm>
+#include <list>
 
 #include "backends/cpu/step.h"
 #include "backends/cpu/tiles.h"
+#include "backends/cpu/winograd.h"
 #include "backends/placement.h"
 #include "graph/buffer_plan.h"
 
@@ -25,8 +27,11 @@ class CpuProgram final : public Program {
       for (const Node& node : graph.nodes) {
         const bool tiled = takes_tiles(node);
         for (const Matrix* matrix : matrices_of(node)) {
+          if (tiled && takes_winograd(*node.as<op::Linear>(), kernels))
+            matrix = &derived_.emplace_back(winograd_matrix(*matrix));
           const auto [place, added] = packed_.try_emplace({matrix->name, tiled}, *matrix, kernels, precision, tiled);
           if (added) in_order_of_use.push_back(&place->second);
+          matrices_[&node].push_back(&place->second);
         }
       }
     }
@@ -76,6 +81,8 @@ class CpuProgram final : public Program {
   Device& device_;
   ThreadPool& pool_;
   std::map<std::pair<std::string, bool>, PackedMatrix> packed_;  ///< By name, and whether for tiles.
+  std::map<const Node*, std::vector<const PackedMatrix*>> matrices_;
+  std::list<Matrix> derived_;
   std::shared_ptr<std::byte> weights_;
 };
 
@@ -91,9 +98,8 @@ class CpuExecutor final : public Executor {
         values_(graph.nodes.size()),
         matrices_(graph.nodes.size()) {
     for (size_t id = 0; id < graph.nodes.size(); ++id) {
-      const bool tiled = program.takes_tiles(graph.nodes[id]);
-      for (const Matrix* matrix : matrices_of(graph.nodes[id]))
-        matrices_[id].push_back(&program.packed_.at({matrix->name, tiled}));
+      if (const auto found = program.matrices_.find(&graph.nodes[id]); found != program.matrices_.end())
+        matrices_[id] = found->second;
     }
   }
 

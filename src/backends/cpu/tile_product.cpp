@@ -7,6 +7,7 @@
 
 #include "backends/cpu/tiles.h"
 #include "backends/cpu/windows.h"
+#include "backends/cpu/winograd.h"
 
 namespace inferrel::cpu {
 namespace {
@@ -232,6 +233,8 @@ class TileProduct {
 
 }  // namespace
 
-void run_on_tiles(const Linear& linear, const Step& step) { TileProduct(linear, step).compute(); }
+void run_on_tiles(const Linear& linear, const Step& step) {
+  takes_winograd(linear, step.kernels) ? run_winograd(linear, step) : TileProduct(linear, step).compute();
+}
 
 }  // namespace inferrel::cpu

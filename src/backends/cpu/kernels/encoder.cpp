@@ -33,6 +33,10 @@ void convolve_columns(const float* const* x, const Rows& taps, const Rows& out) 
   });
 }
 
+void subtract(const float* a, const float* b, int64_t count, float* out) {
+  for_each_vector(count, [&](auto at) HWY_ATTR { at.store(hn::Sub(at.load(a), at.load(b)), out); });
+}
+
 void moments(const Rows& x, float* means, float* squares) {
   std::fill_n(means, x.width, 0.0F);
   std::fill_n(squares, x.width, 0.0F);
@@ -239,7 +243,8 @@ HWY_FLATTEN void attend_block(const BlockTask& task, float* scratch) {
 const TileFormat* word_format(TensorType type);  // in word_tiles.cpp
 
 void add_encoder_kernels(Kernels& kernels) {
-  static constexpr EncoderKernels table{convolve_columns, moments, rescale, {word_format, block_scratch, attend_block}};
+  static constexpr EncoderKernels table{
+      convolve_columns, subtract, moments, rescale, {word_format, block_scratch, attend_block}};
   kernels.encoder = &table;
 }
 
