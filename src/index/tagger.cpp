@@ -90,6 +90,7 @@ Tagger::Tagger(FileEmbedder& embedder, std::span<const std::string> labels, std:
 
 std::vector<Tag> Tagger::tags(std::span<const float> vector) const {
   std::vector<Tag> tags;
+  tags.reserve(labels_.size());
   for (size_t index = 0; index < labels_.size(); ++index) {
     tags.push_back({labels_[index], cosine(vectors_[index], vector), std::nullopt});
   }

@@ -4,6 +4,7 @@
 
 #include <fstream>
 #include <numbers>
+#include <random>
 #include <sndfile.hh>
 
 #include "audio/resample.h"

@@ -36,7 +36,7 @@ TEST(Passages, KeepEveryCharacterWholeAndFit) {
          split_passages(text, 40, [&](std::string_view part) { return part.size() <= room; })) {
       ASSERT_LE(passage.text.size(), std::min<size_t>(room, 40));
       ASSERT_EQ(tokenizers::valid_utf8(passage.text), passage.text);
-      ASSERT_EQ(passage.first_line, 1 + std::count<const char*>(text.data(), passage.text.data(), '\n'));
+      ASSERT_EQ(passage.first_line, 1 + std::count<const char*>(&text.front(), &passage.text.front(), '\n'));
       joined += passage.text;
     }
     ASSERT_EQ(without_spaces(joined), without_spaces(text));
