@@ -45,9 +45,10 @@ class Server:
         with closing(self.send(path, body)) as connection:
             reply = connection.getresponse()
             text = reply.read().decode()
-        if reply.status != 200:
-            raise http.client.HTTPException(f"{path} answered {reply.status}: {text}")
-        return [json.loads(line) for each in text.split("\n") if (line := each.removeprefix("data: ")).startswith("{")]
+        found = [json.loads(line) for each in text.split("\n") if (line := each.removeprefix("data: ")).startswith("{")]
+        if reply.status != 200 or any(line.get("error") for line in found):
+            raise http.client.HTTPException(f"{path} answered {reply.status}: {text[-500:]}")
+        return found
 
     def is_ready(self) -> bool:
         with suppress(ConnectionError, http.client.HTTPException):

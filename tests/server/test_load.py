@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from server.models import ENDLESS, HELLO, chat_gguf
 from support.byte_tokenizer import encode
-from support.program import GPU, needs_gpu, refusal
+from support.program import GPU, logits, needs_gpu, refusal
 from support.serving import Served, events, wait_until
 
 CHAT = "/v1/chat/completions"
@@ -127,6 +127,19 @@ def test_running_out_of_memory_fails_only_that_request(tmp_path, device, memory,
         stream = server.request("/completion", {"prompt": "y" * (batch - 96), "stream": True})
         assert "memory" in events(stream.text)[-1]["error"]["message"]
         assert server.json("/completion", SHORT)["content"] == before
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param(GPU, marks=needs_gpu, id="gpu")])
+def test_activations_may_pass_the_range_of_f16(tmp_path, device):
+    def enlarge(tensors):
+        tensors["blk.0.attn_v.weight"] *= 5e4
+        tensors["blk.0.ffn_norm.weight"] *= 1e3
+
+    model = chat_gguf(tmp_path / "m.gguf", edit=enlarge)
+    for tokens in [[5], [5 + index * 7 % 200 for index in range(512)]]:
+        assert np.abs(logits(model, tokens, "--hidden-state", 1)).max() > 65504
+        exact = logits(model, tokens, "-q", "F16", "--precision", "f32")
+        assert np.abs(logits(model, tokens, "-q", "F16", "--device", device) - exact).max() < 2e-2 * exact.std()
 
 
 def test_a_result_that_is_not_finite_fails_only_that_request(tmp_path):
