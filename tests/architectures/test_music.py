@@ -3,12 +3,14 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from architectures.tasks import EXACT, recorded
 from support import music
+from support.mock_hub import MockHub
 from support.program import attempt, inferrel, json_lines, refusal
 
 from architectures import clap_cpp
@@ -209,6 +211,19 @@ def test_a_companion_may_stand_beside_the_folder(name, companion, folders, tmp_p
     assert f"{companion}, which may be put in" in refusal_of(folder, sound(24000))
     (tmp_path / "elsewhere").rename(tmp_path / companion)
     assert hear(folder, [sound(24000)])[0]["embedding"] == hear(folders[name], [sound(24000)])[0]["embedding"]
+
+
+def test_one_of_a_repositorys_checkpoints_is_chosen_by_name(folders, tmp_path):
+    weights = (folders["clamp3"] / "weights_clamp3_saas.pth").read_bytes()
+    hub = MockHub({"weights_clamp3_c2.pth": b"for scores", "weights_clamp3_saas.pth": weights})
+    options = {"env": {"HOME": str(tmp_path), "HF_ENDPOINT": hub.api.url}}
+    try:
+        assert "weights_clamp3_c2.pth, weights_clamp3_saas.pth" in refusal("pull", "owner/model", **options)
+        path = Path(inferrel("pull", "owner/model:saas", **options).rstrip("\n"))
+    finally:
+        hub.stop()
+    (path.parent / "MERT-v1-95M").symlink_to(folders["clamp3"] / "MERT-v1-95M")
+    assert hear(path, [sound(24000)])[0]["embedding"] == hear(folders["clamp3"], [sound(24000)])[0]["embedding"]
 
 
 @pytest.mark.parametrize("file_type", ["F32", "F16", "BF16", "Q8_0", "Q4_K_M"])
