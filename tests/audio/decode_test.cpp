@@ -31,7 +31,7 @@ Samples tone(double hertz, int rate, double seconds) {
 }
 
 Samples noise(size_t count) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): tests must repeat
   Samples samples(count);
   for (float& sample : samples) sample = std::uniform_real_distribution<float>(-0.5, 0.5)(random);
   return samples;
