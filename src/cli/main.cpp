@@ -124,7 +124,11 @@ std::string respelled(const std::string& argument) {
                                                          {"-ub", "--ubatch-size"},   {"-tb", "--threads-batch"},
                                                          {"-fa", "--flash-attn"},    {"-cb", "--cont-batching"},
                                                          {"-kvu", "--kv-unified"},   {"-fit", "--fit"},
-                                                         {"-lm", "--load-mode"},     {"-ctxcp", "--ctx-checkpoints"}};
+                                                         {"-lm", "--load-mode"},     {"-ctxcp", "--ctx-checkpoints"},
+                                                         {"-sm", "--split-mode"},    {"-ts", "--tensor-split"},
+                                                         {"-mg", "--main-gpu"},      {"-ot", "--override-tensor"},
+                                                         {"-ncmoe", "--n-cpu-moe"},  {"-mm", "--mmproj"},
+                                                         {"-st", "--single-turn"}};
   return kFlags.contains(argument) ? kFlags.at(argument) : argument;
 }
 
@@ -147,6 +151,7 @@ int parse_and_run(int argc, char** argv) {
   bool json = false;
   add_common(app, common);
   add_run(app, common, run);
+  add_needless_run_flags(*app.get_subcommand("run"));
   add_serve(app, common, serve);
   vectors.add(app, common);
   add_synthesize(app, common, synthesize);

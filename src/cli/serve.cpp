@@ -66,6 +66,14 @@ server::PoolOptions pool_options(const CommonArguments& common, const ServeArgum
   return pool;
 }
 
+/// The settings that `run` lacks.
+server::Sampling further_sampling(const ServeArguments& arguments) {
+  server::Sampling sampling = arguments.dry;
+  if (sampling.dry_breakers) std::erase(*sampling.dry_breakers, "none");
+  if (!arguments.samplers.empty()) sampling.order = split(arguments.samplers, ';');
+  return sampling;
+}
+
 server::ModelOpener model_opener(const CommonArguments& common, const ServeArguments& arguments) {
   server::ModelOpener opener;
   DefinitionOptions options = definition_options(common);
@@ -73,7 +81,7 @@ server::ModelOpener model_opener(const CommonArguments& common, const ServeArgum
   // A reranker is known by its head.
   if (arguments.pooling != "rank") options.pooling = parse_pooling(arguments.pooling);
   opener.define = [options, &arguments](const std::filesystem::path& path) {
-    Definition definition = define_model(open_checkpoint(path), options);
+    Definition definition = define_model(overridden(open_checkpoint(path), arguments.overrides), options);
     if (definition.capabilities.generate) apply_cache_types(arguments.context, definition);
     return definition;
   };
@@ -81,6 +89,7 @@ server::ModelOpener model_opener(const CommonArguments& common, const ServeArgum
     // A bad flag should stop the server, and not be blamed on each request.
     Request probe;
     apply_sampling(arguments.sampling, model, probe);
+    server::apply_sampling(further_sampling(arguments), {}, model, probe);
     probe.sampling.validate(model.network().vocabulary);
     return context_options(common, arguments.context, model);
   };
@@ -132,6 +141,7 @@ server::ServerOptions server_options(const CommonArguments& common, const ServeA
     apply_sampling(arguments.sampling, model, request);
     if (arguments.max_tokens >= 0) request.max_tokens = arguments.max_tokens;
   };
+  options.sampling = further_sampling(arguments);
   options.use_cache = arguments.cache_prompt;
   if (arguments.reasoning != "auto") options.thinking = arguments.reasoning == "on";
   if (arguments.reasoning_budget == 0) options.thinking = false;

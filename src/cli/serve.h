@@ -1,6 +1,8 @@
 #pragma once
 
+#include "cli/overrides.h"
 #include "cli/run.h"
+#include "server/sampling.h"
 
 namespace inferrel::cli {
 
@@ -15,6 +17,7 @@ struct ServeArguments {
   bool allow_pull = false;
   int64_t memory = 0;  ///< In MiB.
   std::string pooling;
+  OverrideArguments overrides;
   ContextArguments context;
   std::string speculation;
 
@@ -37,6 +40,8 @@ struct ServeArguments {
   bool quiet = false;
 
   SamplingArguments sampling;
+  server::Sampling dry;  ///< Only its DRY settings are set.
+  std::string samplers;
   int64_t max_tokens = -1;
   bool cache_prompt = true;
   std::string chat_template;

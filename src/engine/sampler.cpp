@@ -31,15 +31,26 @@ void check(bool in_range, std::string_view name, double value, std::string_view 
   if (!in_range || std::isinf(value)) fail("{} is {:g}; give {}", name, value, range);
 }
 
-bool has_penalty(const SamplingOptions& options) {
-  return options.repeat_penalty != 1 || options.presence_penalty != 0 || options.frequency_penalty != 0;
+/// Of a repeat that DRY allows, and of the part beyond that for which its penalty still grows.
+constexpr int64_t kLongestRepeat = 64;
+
+/// A `window` of -1 is all of them.
+std::span<const Token> latest(std::span<const Token> tokens, int64_t window) {
+  return window < 0 ? tokens : tokens.last(std::min<size_t>(tokens.size(), window));
 }
 
 /// 0: all.
 int64_t tokens_considered(const SamplingOptions& options) { return options.temperature == 0 ? 1 : options.top_k; }
 
+/// As top-p and min-p see it.
 float weight_of(float logit, float largest, const SamplingOptions& options) {
-  return std::exp((logit - largest) / options.temperature);
+  return std::exp((logit - largest) / (options.temperature_last ? 1 : options.temperature));
+}
+
+bool allows(Constraint& constraint, Token token, std::span<float> logits) try {
+  return constraint.allows(token, logits);
+} catch (const Error& error) {
+  throw ImpossibleAnswer(error.what());
 }
 
 /// Whether the tokens left after top-p and min-p are sure to be the same, whichever less likely ones are allowed too.
@@ -63,6 +74,10 @@ bool is_settled(const SamplingOptions& options, std::span<const Candidate> allow
 
 }  // namespace
 
+bool SamplingOptions::has_penalty() const {
+  return penalty_window != 0 && (repeat_penalty != 1 || presence_penalty != 0 || frequency_penalty != 0);
+}
+
 void SamplingOptions::validate(int64_t vocabulary) const {
   check(temperature >= 0, "the temperature", temperature, "0 or more");
   check(top_k >= 0, "top-k", static_cast<double>(top_k), "a count, or 0 for no limit");
@@ -72,6 +87,11 @@ void SamplingOptions::validate(int64_t vocabulary) const {
   check(!std::isnan(presence_penalty), "the presence penalty", presence_penalty, "a finite number");
   check(!std::isnan(frequency_penalty), "the frequency penalty", frequency_penalty, "a finite number");
   check(penalty_window >= -1, "the penalties' window", static_cast<double>(penalty_window), "a count, or -1 for all");
+  check(dry.multiplier >= 0, "DRY's multiplier", dry.multiplier, "0 or more");
+  check(dry.base >= 0, "DRY's base", dry.base, "1 or more");
+  check(dry.allowed_length >= 0 && dry.allowed_length <= kLongestRepeat, "DRY's allowed length",
+        static_cast<double>(dry.allowed_length), str("0 to {}", kLongestRepeat));
+  check(dry.window >= -1, "DRY's window", static_cast<double>(dry.window), "a count, or -1 for all");
   for (const auto& [token, bias] : logit_bias) {
     check(token >= 0 && token < vocabulary, "a logit bias's token", token, str("an id below {}", vocabulary));
     check(bias < kInfinity, "a logit bias", std::max(bias, 0.0F), "a number, or -inf to forbid the token");
@@ -83,7 +103,7 @@ int64_t SamplingOptions::shortlist() const {
   // Each token that a bias lowers can make way for one more.
   const int64_t considered = std::min(tokens_considered(*this), kLongest + 1);
   const int64_t count = considered + std::ssize(logit_bias);
-  if (considered == 0 || count > kLongest || has_penalty(*this)) return 0;
+  if (considered == 0 || count > kLongest || has_penalty() || dry.is_on()) return 0;
   return std::ranges::all_of(logit_bias, [](const auto& entry) { return entry.second <= 0; }) ? count : 0;
 }
 
@@ -119,8 +139,8 @@ void largest_logits(std::span<const float> logits, int64_t count, std::vector<Ca
 }
 
 void Sampler::penalize(const SamplingOptions& options, std::span<const Token> tokens, std::span<float> logits) {
-  if (!has_penalty(options)) return;
-  if (options.penalty_window >= 0) tokens = tokens.last(std::min<size_t>(tokens.size(), options.penalty_window));
+  if (!options.has_penalty()) return;
+  tokens = latest(tokens, options.penalty_window);
   recent_.reserve(std::bit_ceil(std::max<size_t>(tokens.size(), 64)));  // else assign would grow it for each token
   recent_.assign(tokens.begin(), tokens.end());
   std::ranges::sort(recent_);
@@ -130,6 +150,26 @@ void Sampler::penalize(const SamplingOptions& options, std::span<const Token> to
     logit = logit > 0 ? logit / options.repeat_penalty : logit * options.repeat_penalty;
     logit -= options.presence_penalty + options.frequency_penalty * static_cast<float>(end - run);
     run = end;
+  }
+}
+
+void Sampler::penalize_repeats(const DryPenalty& dry, std::span<const Token> tokens, std::span<float> logits) {
+  if (!dry.is_on()) return;
+  tokens = latest(tokens, dry.window);
+  const auto breaks = [&](Token token) { return std::ranges::binary_search(dry.breakers, token); };
+  const auto end = latest(tokens, dry.allowed_length + kLongestRepeat);
+  const auto unbroken = std::find_if(end.rbegin(), end.rend(), breaks);
+  candidates_.clear();
+  for (auto next = tokens.rbegin(); tokens.rend() - next > 1; ++next) {
+    const int64_t length = std::mismatch(end.rbegin(), unbroken, next + 1, tokens.rend()).first - end.rbegin();
+    if (length >= dry.allowed_length && !breaks(*next)) candidates_.push_back({static_cast<float>(length), *next});
+  }
+  // A token that follows several repeats pays for the longest.
+  std::ranges::sort(candidates_, {}, [](const Candidate& each) { return std::pair(each.token, -each.value); });
+  candidates_.erase(std::ranges::unique(candidates_, {}, &Candidate::token).begin(), candidates_.end());
+  for (const auto [length, token] : candidates_) {
+    const float excess = length - static_cast<float>(dry.allowed_length);
+    logits[token] -= std::min(dry.multiplier * std::pow(dry.base, excess), 1e30F);
   }
 }
 
@@ -148,7 +188,7 @@ void Sampler::gather_allowed(const SamplingOptions& options, int64_t wanted, std
       const double rest = std::min(untested, static_cast<double>(wanted - std::ssize(candidates_)) * weight);
       if (!candidates_.empty() && is_settled(options, candidates_, sum, weight, rest)) return;
       untested -= weight;
-      if (!constraint.allows(token, logits)) {
+      if (!allows(constraint, token, logits)) {
         logits[token] = -kInfinity;
         continue;
       }
@@ -172,7 +212,7 @@ Token Sampler::draw_until_allowed(const SamplingOptions& options, int64_t positi
   weigh(options);
   for (uint64_t seed = options.seed;; seed = scrambled(seed + 1)) {
     const Token token = draw(seed, position);
-    if (constraint.allows(token, logits)) return token;
+    if (allows(constraint, token, logits)) return token;
     logits[token] = -kInfinity;
     std::erase_if(candidates_, [&](const Candidate& candidate) { return logits[candidate.token] == -kInfinity; });
   }
@@ -198,7 +238,8 @@ void Sampler::keep_nucleus(float top_p) {
 
 /// Turns logits into weights, and drops what top-p and min-p cut off. What is left has one order, however it was found.
 void Sampler::weigh(const SamplingOptions& options) {
-  if (candidates_.empty()) fail("every token is forbidden; remove some logit biases, or loosen the constraint");
+  if (candidates_.empty())
+    throw ImpossibleAnswer("every token is forbidden; remove some logit biases, or loosen the constraint");
   if (candidates_.size() == 1) return;
   const float largest = std::ranges::min(candidates_, kLikelier).value;
   for (Candidate& candidate : candidates_) candidate.value = weight_of(candidate.value, largest, options);
@@ -206,6 +247,8 @@ void Sampler::weigh(const SamplingOptions& options) {
   std::erase_if(candidates_,
                 [&](const Candidate& candidate) { return candidate.value < options.min_p || candidate.value == 0; });
   if (options.min_p > 0) std::ranges::sort(candidates_, kLikelier);
+  if (!options.temperature_last) return;
+  for (Candidate& candidate : candidates_) candidate.value = std::pow(candidate.value, 1 / options.temperature);
 }
 
 Token Sampler::draw(uint64_t seed, int64_t position) const {
@@ -221,6 +264,7 @@ Token Sampler::sample(const SamplingOptions& options, std::span<const Token> tok
                       Constraint* constraint) {
   for (const auto& [token, bias] : options.logit_bias) logits[token] += bias;
   penalize(options, tokens, logits);
+  penalize_repeats(options.dry, tokens, logits);
   const int64_t wanted = std::min(tokens_considered(options), std::ssize(logits));
   if (!constraint) {
     largest_logits(logits, wanted, candidates_);

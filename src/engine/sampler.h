@@ -10,6 +10,17 @@
 
 namespace inferrel {
 
+/// "Don't repeat yourself": lowers each token that would lengthen a repeat, by multiplier * base^(length - allowed).
+struct DryPenalty {
+  float multiplier = 0;
+  float base = 1.75F;
+  int64_t allowed_length = 2;
+  int64_t window = 64;            ///< How many of the latest tokens are searched. -1: all.
+  std::vector<Token> breakers{};  ///< In order. No repeat reaches back over one, and none is lowered.
+
+  bool is_on() const { return multiplier != 0 && base >= 1 && window != 0; }
+};
+
 /// In the order in which they apply, which is that of `transformers`. The defaults are llama.cpp's.
 struct SamplingOptions {
   std::map<Token, float> logit_bias{};
@@ -22,7 +33,10 @@ struct SamplingOptions {
   float top_p = 0.95F;
   float min_p = 0.05F;
   uint64_t seed = 0;
+  DryPenalty dry{};               ///< It follows the other penalties.
+  bool temperature_last = false;  ///< After top-p and min-p, as in llama.cpp.
 
+  bool has_penalty() const;
   /// Fails, naming the option, unless all are in range.
   void validate(int64_t vocabulary) const;
   /// How many of the largest logits are enough to sample from. 0: it takes all.
@@ -33,6 +47,12 @@ struct SamplingOptions {
 class NotFinite : public Error {
  public:
   NotFinite() : Error("the model's logits are not finite; its weights may be damaged") {}
+};
+
+/// A request's own constraint or biases leave no token, or are too costly to follow.
+class ImpossibleAnswer : public Error {
+ public:
+  using Error::Error;
 };
 
 struct Candidate {
@@ -56,6 +76,7 @@ class Sampler {
 
  private:
   void penalize(const SamplingOptions& options, std::span<const Token> tokens, std::span<float> logits);
+  void penalize_repeats(const DryPenalty& dry, std::span<const Token> tokens, std::span<float> logits);
   void gather_allowed(const SamplingOptions& options, int64_t wanted, std::span<float> logits, Constraint& constraint);
   Token draw_until_allowed(const SamplingOptions& options, int64_t position, std::span<float> logits,
                            Constraint& constraint);

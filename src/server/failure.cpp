@@ -37,6 +37,8 @@ Failure as_failure(const std::exception_ptr& error, int status) try {
   failure.prompt_tokens = cause.prompt_tokens;
   failure.context_length = cause.context_length;
   return failure;
+} catch (const ImpossibleAnswer& cause) {
+  return {400, cause.what()};
 } catch (const QueueFull& cause) {
   return {429, cause.what()};
 } catch (const ServiceStopped& cause) {

@@ -31,29 +31,6 @@ Request build_request(const LoadedModel& model, const Prompt& prompt, TextOption
   return requests.completion(joined(model.tokenizer(), std::get<MixedPrompt>(prompt)), std::move(text));
 }
 
-void apply_sampling(const Sampling& given, const Model& model, Request& request) {
-  SamplingOptions& sampling = request.sampling;
-  sampling.temperature = given.temperature.value_or(sampling.temperature);
-  sampling.top_k = given.top_k.value_or(sampling.top_k);
-  sampling.top_p = given.top_p.value_or(sampling.top_p);
-  sampling.min_p = given.min_p.value_or(sampling.min_p);
-  sampling.repeat_penalty = given.repeat_penalty.value_or(sampling.repeat_penalty);
-  sampling.presence_penalty = given.presence_penalty.value_or(sampling.presence_penalty);
-  sampling.frequency_penalty = given.frequency_penalty.value_or(sampling.frequency_penalty);
-  sampling.penalty_window = given.penalty_window.value_or(sampling.penalty_window);
-  sampling.seed = given.seed.value_or(sampling.seed);
-  for (const auto& [token, bias] : given.logit_bias) sampling.logit_bias[token] = bias;
-  for (const auto& [text, bias] : given.text_bias) {
-    for (const Token token : model.tokenizer().encode(text, {.add_special = false})) sampling.logit_bias[token] = bias;
-  }
-  if (!given.ignore_end) return;
-  for (const Token token : request.end_tokens) {
-    if (token >= 0 && token < model.network().vocabulary) {
-      sampling.logit_bias[token] = -std::numeric_limits<float>::infinity();
-    }
-  }
-}
-
 }  // namespace
 
 struct Generation::Event {
@@ -93,7 +70,11 @@ class Generation::Reporter {
   static void attach(const std::shared_ptr<Reporter>& self, const Query& query, Request& request) {
     if (query.alternatives) {
       request.top_logprobs = *query.alternatives;
-      request.on_logprobs = [self](int64_t position, const TokenLogprobs& scores) { self->score(position, scores); };
+      request.on_logprobs = [self, prompt = std::ssize(request.prompt),
+                             unlisted = query.lists_end_token ? std::vector<Token>() : request.end_tokens](
+                                int64_t position, const TokenLogprobs& scores) {
+        if (position < prompt || std::ranges::count(unlisted, scores.token) == 0) self->score(position, scores);
+      };
     }
     request.on_token = [self, scored = query.alternatives.has_value(),
                         inner = std::move(request.on_token)](Token token) {
@@ -149,7 +130,10 @@ class Generation::Reporter {
 };
 
 Generation::Generation(Lease model, const Query& query, const ServerOptions& options)
-    : model_(std::move(model)), options_(options), mailbox_(new Mailbox{query.stream}) {
+    : model_(std::move(model)),
+      options_(options),
+      mailbox_(new Mailbox{query.stream}),
+      adds_end_token_(query.lists_end_token && !query.alternatives) {
   if (query.copies > kMostAnswers / std::ssize(query.prompts)) {
     fail("a request may ask for {} answers at most, over all its prompts; split it", kMostAnswers);
   }
@@ -182,10 +166,10 @@ void Generation::submit(const Query& query, const Prompt& prompt, int64_t copy) 
   const auto reporter = std::make_shared<Reporter>(*model_, mailbox_, answers_.size(), query.lines);
   TextOptions text{.stop = query.stop,
                    .on_event = [reporter](const TextEvent& event) { reporter->report(event); },
-                   .form = query.form};
+                   .form = query.form.kind == AnswerForm::Kind::free ? options_.form : query.form};
   Request request = build_request(*model_, prompt, std::move(text), options_);
   options_.apply_defaults(service.model(), request);
-  apply_sampling(query.sampling, service.model(), request);
+  apply_sampling(options_.sampling, query.sampling, service.model(), request);
   request.sampling.seed += copy;
   // As in llama.cpp, the server's limit is also a cap.
   request.max_tokens = std::min(request.max_tokens, query.max_tokens.value_or(request.max_tokens));
@@ -252,6 +236,10 @@ void Generation::finish(Answer& answer, Narrator* narrator) {
     throw as_failure(std::current_exception(), 500);
   }
   answer.usage = sequence.usage();
+  if (adds_end_token_ && sequence.finish() == Finish::end_token) {
+    const Token token = sequence.generated().back();
+    answer.tokens.push_back({token, model_->token_text(token)});
+  }
   if (!answer.stop_string.empty()) {
     answer.ending = Ending::stop_string;
   } else if (sequence.finish() == Finish::length) {

@@ -38,6 +38,7 @@ class Generation {
   Lease model_;
   const ServerOptions& options_;
   std::shared_ptr<Mailbox> mailbox_;
+  bool adds_end_token_;  ///< It is wanted, and comes with no score.
   std::vector<Answer> answers_;
   std::vector<std::shared_ptr<Sequence>> sequences_;
   size_t unfinished_ = 0;

@@ -5,6 +5,8 @@
 
 #include "engine/context.h"
 #include "server/http/access.h"
+#include "server/sampling.h"
+#include "text/conversation.h"
 
 namespace inferrel::server {
 
@@ -51,6 +53,8 @@ struct ServerOptions {
 
   // What holds where a request is silent.
   std::function<void(const Model&, Request&)> apply_defaults;
+  Sampling sampling;  ///< Applied after that.
+  AnswerForm form;
   bool use_cache = true;
   std::optional<bool> thinking;
   std::string template_arguments;  ///< The text of a JSON object.

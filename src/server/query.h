@@ -1,29 +1,19 @@
 #pragma once
 
 #include <chrono>
-#include <map>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "engine/text_request.h"
+#include "server/sampling.h"
 
 namespace inferrel::server {
 
 /// Texts and tokens that join to one prompt, as llama.cpp allows.
 using MixedPrompt = std::vector<std::variant<std::string, Token>>;
 using Prompt = std::variant<Conversation, std::string, MixedPrompt, Infill>;
-
-/// What is left out is the server's choice, or else the model's.
-struct Sampling {
-  std::optional<float> temperature, top_p, min_p, repeat_penalty, presence_penalty, frequency_penalty;
-  std::optional<int64_t> top_k, penalty_window;
-  std::optional<uint64_t> seed;
-  std::map<Token, float> logit_bias;
-  std::map<std::string, float> text_bias;  ///< For each token of a text.
-  bool ignore_end = false;
-};
 
 /// Where a completion of code ends early.
 struct LineLimits {
@@ -42,7 +32,8 @@ struct Query {
   LineLimits lines;
   /// Asks for the log-probability of each token, and of this many of the likeliest in its place.
   std::optional<int64_t> alternatives;
-  bool echo = false;  ///< Each answer starts with its prompt.
+  bool echo = false;             ///< Each answer starts with its prompt.
+  bool lists_end_token = false;  ///< The token that ends a text counts among an answer's.
   bool use_cache = true;
   bool stream = false;
 };

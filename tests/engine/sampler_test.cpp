@@ -33,7 +33,7 @@ Row expected_shares(const SamplingOptions& options, const Floats& logits) {
       logit = logit > 0 ? logit / options.repeat_penalty : logit * options.repeat_penalty;
       logit -= options.presence_penalty + count * options.frequency_penalty;
     }
-    logit = std::exp(logit / options.temperature);
+    logit = std::exp(logit / (options.temperature_last ? 1 : options.temperature));
   }
   std::vector<size_t> order(shares.size());
   std::iota(order.begin(), order.end(), 0);
@@ -51,6 +51,7 @@ Row expected_shares(const SamplingOptions& options, const Floats& logits) {
     before += share;
     if (!kept) share = 0;
   }
+  for (double& share : shares) share = std::pow(share, options.temperature_last ? 1 / options.temperature : 1);
   normalise();
   return shares;
 }
@@ -104,6 +105,23 @@ TEST(Sampler, AppliesAllOptionsInOrder) {
   expect_distribution({{{8, 4.0F}, {2, -INFINITY}, {11, 1.0F}}, 8, 1.3F, 0.2F, 0.1F, 1.5F, 12, 0.85F, 0.1F});
 }
 
+TEST(Sampler, AppliesTheTemperatureLastIfAsked) {
+  expect_distribution({.temperature = 3, .top_p = 0.8F, .temperature_last = true});
+}
+
+TEST(Sampler, LowersTokensThatWouldLengthenARepeat) {
+  const auto lowered = [](const DryPenalty& dry) {
+    const std::vector<Token> tokens{2, 3, 5, 1, 2, 3, 4, 2, 3, 4, 3, 0, 1, 2, 3};
+    Floats logits(6);
+    Sampler().sample({.dry = dry}, tokens, logits);
+    return logits;
+  };
+  EXPECT_EQ(lowered({.multiplier = 1, .base = 3}), (Floats{0, 0, 0, 0, -3, -1}));
+  EXPECT_EQ(lowered({.multiplier = 2, .base = 3, .allowed_length = 1}), (Floats{-2, 0, 0, 0, -18, -6}));
+  EXPECT_EQ(lowered({.multiplier = 1, .base = 3, .window = 11}), (Floats{0, 0, 0, 0, -1, 0}));
+  EXPECT_EQ(lowered({.multiplier = 1, .base = 3, .breakers = {1, 5}}), (Floats{0, 0, 0, 0, -1, 0}));
+}
+
 struct Allowing : Constraint {
   bool allows(Token token, std::span<float> /*logits*/) override {
     ++questions;
@@ -124,7 +142,8 @@ TEST(Sampler, GivesUnderAConstraintTheTokenThatAMaskWould) {
                                   .top_k = pick(std::array{0, 3, 40, 100}),
                                   .top_p = pick(std::array{0.0F, 0.5F, 0.95F, 1.0F}),
                                   .min_p = pick(std::array{0.0F, 0.05F, 0.5F}),
-                                  .seed = seed};
+                                  .seed = seed,
+                                  .temperature_last = seed % 3 == 0};
     if (options.temperature > 0 && options.top_k == 0 && options.top_p == 1 && options.min_p == 0) continue;
     Floats logits = random.floats(300, pick(std::array{1.0F, 30.0F}));
     Floats masked = logits;

@@ -1,6 +1,8 @@
 """Bad requests, and who may send any."""
 
 import json
+import re
+import socket
 
 import pytest
 from server.models import HELLO
@@ -30,6 +32,7 @@ CHAT = "/v1/chat/completions"
         (CHAT, {"messages": HELLO, "logit_bias": {"99999": 1}}, "99999"),
         (CHAT, {"messages": HELLO, "grammar": "root ::= (", "stream": True}, "grammar"),
         (CHAT, {"messages": HELLO, "regex": "a", "response_format": {"type": "json_object"}}, "second constraint"),
+        (CHAT, {"messages": HELLO, "regex": "a", "logit_bias": {"a": False}}, "every token is forbidden"),
         ("/v1/completions", {"prompt": ""}, "prompt"),
         ("/v1/completions", {"prompt": []}, "prompt"),
         ("/v1/completions", {"prompt": [-1]}, "token ids"),
@@ -110,6 +113,18 @@ def test_foreign_pages_and_names_are_refused(served):
             assert (reply.status, reply.headers["Access-Control-Allow-Origin"]) == (403, None)
     for headers in [{"Origin": served.url}, {"Host": "localhost:1"}, {"Host": "[::1]:1"}]:
         served.json("/health", headers=headers)
+
+
+def test_the_body_of_a_refused_request_is_not_read_as_another(served):
+    inner = b"GET /api/version HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    head = b"POST /tokenize HTTP/1.1\r\nHost: localhost\r\nOrigin: null\r\nContent-Length: %d\r\n\r\n" % len(inner)
+    with socket.create_connection(("127.0.0.1", served.port), 60) as connection:
+        connection.sendall(head)
+        replies = connection.recv(65536)
+        connection.sendall(inner)
+        connection.shutdown(socket.SHUT_WR)
+        replies += connection.makefile("rb").read()
+    assert re.findall(rb"HTTP/1.1 (\d+)", replies) == [b"403"]
 
 
 def test_pages_and_names_can_be_allowed(chat_model):

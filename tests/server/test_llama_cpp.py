@@ -6,7 +6,7 @@ import pytest
 from server.models import HELLO, TEMPLATE, chat_gguf
 from support import byte_tokenizer
 from support.byte_tokenizer import EOS, encode
-from support.program import refusal
+from support.program import inferrel, refusal
 from support.serving import Served, events, saying
 
 
@@ -14,14 +14,47 @@ def test_completion(served):
     body = {"prompt": "Metals:", "grammar": saying("tin"), "return_tokens": True, "n_probs": 2, "cache_prompt": False}
     reply = served.json("/completion", body)
     assert (reply["content"], reply["stop"], reply["stop_type"], reply["truncated"]) == ("tin", True, "eos", False)
-    assert (reply["tokens"], reply["tokens_evaluated"], reply["tokens_predicted"]) == (encode("tin"), 7, 4)
-    assert [len(each["top_logprobs"]) for each in reply["completion_probabilities"]] == [2, 2, 2]
+    assert (reply["tokens"], reply["tokens_evaluated"], reply["tokens_predicted"]) == ([*encode("tin"), EOS], 7, 4)
+    assert [len(each["top_logprobs"]) for each in reply["completion_probabilities"]] == [2] * 4
+    assert served.json("/completion", {**body, "n_probs": 0})["tokens"] == reply["tokens"]
     assert (reply["timings"]["cache_n"], reply["timings"]["prompt_n"]) == (0, 7)
     chunks = events(served.request("/completion", {**body, "stream": True, "stop": ["n"]}).text)
     assert [(chunk["content"], chunk["stop"]) for chunk in chunks] == [("t", False), ("i", False), ("", True)]
     assert (chunks[-1]["stop_type"], chunks[-1]["stopping_word"]) == ("word", "n")
     several = served.json("/completion", {"prompt": ["a", ["b", 70, "cd"]], "n_predict": 2, "ignore_eos": True})
     assert [(each["tokens_evaluated"], each["stop_type"]) for each in several] == [(1, "limit"), (4, "limit")]
+
+
+def test_samplers_can_be_left_out_and_the_temperature_put_last(served):
+    def text(**options):
+        body = {"prompt": "x", "n_predict": 60, "ignore_eos": True, "seed": 1, "temperature": 3, "min_p": 0.6}
+        return served.json("/completion", {**body, **options})["content"]
+
+    assert text(samplers=["temp", "top-k", "xtc", "top_p", "min_p", "dry"]) == text()
+    assert text(samplers=["top_k", "temperature"]) == text(top_p=1, min_p=0) != text()
+    assert text(samplers=["top_k", "top_p", "min_p", "temperature"]) != text()
+    assert "order" in served.refusal("/completion", {"prompt": "x", "samplers": ["min_p", "top_p"]})
+
+
+def test_dry_ends_a_loop(chat_model):
+    # The bias makes a loop of the letter z, unless the penalty outgrows it.
+    body = {"prompt": "x", "n_predict": 20, "temperature": 0, "logit_bias": {"z": 30}}
+    with Served(chat_model, "--dry-multiplier", 100) as server:
+        assert server.json("/completion", body)["content"].count("z") < 20
+        for off in [{"dry_multiplier": 0}, {"dry_sequence_breakers": ["z"]}, {"dry_allowed_length": 20}]:
+            assert server.json("/completion", {**body, **off})["content"] == "z" * 20
+
+
+def test_flags_replace_a_files_settings(tmp_path, chat_model, served):
+    def scores(server):
+        body = {"prompt": "abc" * 30, "echo": True, "logprobs": 0, "max_tokens": 0}
+        return server.json("/v1/completions", body)["choices"][0]["logprobs"]["token_logprobs"]
+
+    yarn = {"rope.scaling.type": "yarn", "rope.scaling.factor": 4.0, "rope.scaling.original_context_length": 32}
+    edited = chat_gguf(tmp_path / "m.gguf", {**yarn, "tokenizer.ggml.add_bos_token": True})
+    flags = "--rope-scaling yarn --rope-scale 4 --yarn-orig-ctx 32 --override-kv tokenizer.ggml.add_bos_token=bool:true"
+    with Served(edited) as by_file, Served(chat_model, *flags.split()) as by_flags:
+        assert scores(by_flags) == scores(by_file) != scores(served)
 
 
 def test_tokenize_and_back(served):
@@ -88,7 +121,9 @@ def test_only_browsers_get_the_page(served):
 
 def test_a_script_written_for_llama_server(chat_model):
     flags = "-c 300 -np 3 -n 4 -a one,two -ngl 0 -fa on -ub 512 --jinja --no-mmap --api-prefix /llm/ --no-webui"
+    flags += " -sm layer -ot a=CPU -ot b=CPU --mmproj p.gguf"
     with Served("-m", chat_model, *flags.split(), "--temp", 0, "--ignore-eos", "--reasoning", "on") as server:
+        assert "--mmproj has no effect" in server.log
         properties = server.json("/llm/props")
         assert (properties["total_slots"], properties["default_generation_settings"]["n_ctx"]) == (3, 300)
         replies = [server.json("/llm/completion", {"prompt": "x", "n_predict": 9}) for _ in range(2)]
@@ -98,6 +133,12 @@ def test_a_script_written_for_llama_server(chat_model):
         assert "<script" not in server.request("/llm/", headers={"Accept": "text/html"}).text
         assert "--metrics" in server.refusal("/llm/metrics", status=501)
         server.refusal("/props", status=404)
+
+
+def test_a_script_written_for_llama_cli(chat_model):
+    command = ["run", "-m", chat_model, "-no-cnv", "-p", "x", "-n", 5, "--temp", 0]
+    flags = "-st --no-display-prompt --simple-io --no-warmup --log-disable -fa on -ub 512 --no-mmap"
+    assert inferrel(*command, *flags.split()) == inferrel(*command)
 
 
 def test_variables_stand_in_for_flags(chat_model):
@@ -122,6 +163,8 @@ def test_variables_stand_in_for_flags(chat_model):
         (["--api-key", ","], "--api-key"),
         (["--chat-template", "chatml"], "Jinja"),
         (["--chat-template-kwargs", "[]"], "JSON object"),
+        (["--samplers", "min_p;top_p"], "order"),
+        (["--override-kv", "a=int:1.5"], "KEY=TYPE:VALUE"),
         (["--context-shift"], "--context-shift"),
     ],
 )

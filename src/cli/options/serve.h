@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cli/console.h"
+#include "cli/options/needless.h"
 #include "cli/options/run.h"
 #include "cli/serve.h"
 
@@ -113,20 +114,33 @@ inline void add_request_defaults(CLI::App& command, ServeArguments& arguments) {
                 "Leave out tools such as web_search, instead of answering 400");
 }
 
-/// llama.cpp's flags for what inferrel always does, or decides itself. They are accepted so that scripts keep working.
-inline void add_needless_flags(CLI::App& command) {
-  for (const char* name : {"--jinja", "--embeddings,--embedding", "--reranking,--rerank", "--cont-batching",
-                           "--no-context-shift", "--mmap", "--no-mmap", "--mlock", "--swa-full", "--kv-unified",
-                           "--no-warmup", "--no-mmproj", "--spec-default"}) {
-    command.add_flag(name)->group("");
-  }
-  for (const char* name :
-       {"--ubatch-size", "--threads-batch", "--threads-http", "--load-mode", "--numa", "--cache-reuse",
-        "--ctx-checkpoints", "--keep", "--defrag-thold", "--spec-draft-n-min,--draft-min"}) {
-    command.add_option(name)->group("");
-  }
-  for (const char* name : {"--flash-attn", "--fit"}) command.add_option(name)->expected(0, 1)->group("");
-  command.add_option("--reasoning-format")->check(CLI::IsMember({"auto", "deepseek"}))->group("");
+inline void add_overrides(CLI::App& command, OverrideArguments& arguments) {
+  const OptionGroup overrides{command, "In place of a GGUF file's settings"};
+  overrides.option("--override-kv", arguments.keys, "", "KEY=TYPE:VALUE, where TYPE is int, float, bool or str")
+      ->delimiter(',');
+  overrides.option("--rope-scaling", arguments.rope_scaling, "ROPE_SCALING_TYPE", "How positions are stretched")
+      ->check(CLI::IsMember({"none", "linear", "yarn"}));
+  overrides.option("--rope-scale", arguments.rope_scale, "ROPE_SCALE", "By how much")
+      ->check(without_comma)
+      ->check(CLI::PositiveNumber);
+  overrides.option("--rope-freq-base", arguments.rope_base, "ROPE_FREQ_BASE", "RoPE's base")
+      ->check(CLI::PositiveNumber);
+  overrides.option("--yarn-orig-ctx", arguments.original_context, "YARN_ORIG_CTX", "The context before stretching")
+      ->check(kCount);
+}
+
+inline void add_further_sampling(CLI::App& command, ServeArguments& arguments) {
+  const OptionGroup sampling{command, "Further sampling"};
+  server::Sampling& dry = arguments.dry;
+  sampling.option("--samplers", arguments.samplers, "", "The samplers to use, in order, with semicolons between");
+  sampling.option("--dry-multiplier", dry.dry_multiplier, "", "The penalty for lengthening a repeat; 0 is none")
+      ->check(without_comma);
+  sampling.option("--dry-base", dry.dry_base, "", "Its growth for each further token (default: 1.75)")
+      ->check(without_comma);
+  sampling.option("--dry-allowed-length", dry.dry_allowed_length, "", "Tokens that may repeat freely (default: 2)");
+  sampling.option("--dry-penalty-last-n", dry.dry_window, "", "Tokens that are searched; -1 is all (default: 64)");
+  sampling.option("--dry-sequence-breaker", dry.dry_breakers, "",
+                  "A text that ends a repeat, or none; may be repeated");
 }
 
 inline void note_unused_variables(const CLI::App& command) {
@@ -147,7 +161,9 @@ inline void add_serve(CLI::App& app, CommonArguments& common, ServeArguments& ar
   add_network(command, arguments);
   add_request_defaults(command, arguments);
   add_sampling(command, arguments.sampling);
-  add_needless_flags(command);
+  add_further_sampling(command, arguments);
+  add_overrides(command, arguments.overrides);
+  add_needless_serve_flags(command);
   const std::map<std::string, std::string> variables{{"--threads", "THREADS"},
                                                      {"--ctx-size", "CTX_SIZE"},
                                                      {"--batch-size", "BATCH"},

@@ -40,13 +40,30 @@ void read_biases(const Field& biases, Sampling& sampling) {
 /// To ignore these would give another text than the one asked for.
 void refuse_other_samplers(const Field& settings) {
   static constexpr std::pair<std::string_view, double> kOff[] = {
-      {"mirostat", 0}, {"dry_multiplier", 0}, {"xtc_probability", 0}, {"dynatemp_range", 0}, {"typical_p", 1}};
+      {"mirostat", 0}, {"xtc_probability", 0}, {"dynatemp_range", 0}, {"typical_p", 1}};
   for (const auto& [name, off] : kOff) {
     if (const Field field = settings[name]; field && field.number() != off) {
       field.refuse(str("asks for a sampler that inferrel lacks; leave it out, or set it to {}", off));
     }
   }
+  if (const Field sigmas = settings["top_n_sigma"]; sigmas && sigmas.number() > 0)
+    sigmas.refuse("asks for a sampler that inferrel lacks; leave it out, or set it to -1");
   if (!settings["lora"].is_blank()) settings["lora"].refuse("cannot change by request; start the server with --lora");
+}
+
+std::vector<std::string> read_short_list(const Field& list) {
+  std::vector<std::string> texts = list.strings();
+  if (texts.size() > kMostStops ||
+      std::ranges::any_of(texts, [](const std::string& text) { return text.size() > kLongestStop; })) {
+    list.refuse(str("may have {} strings of {} bytes at most", kMostStops, kLongestStop));
+  }
+  return texts;
+}
+
+/// A lone string is refused, since llama.cpp would read it as a letter for each sampler.
+std::vector<std::string> read_sampler_names(const Field& names) {
+  if (!names.is_list()) names.refuse("must be a list of names");
+  return read_short_list(names);
 }
 
 Sampling read_sampling(const Field& settings) {
@@ -62,6 +79,12 @@ Sampling read_sampling(const Field& settings) {
   read("repeat_penalty", sampling.repeat_penalty);
   read("presence_penalty", sampling.presence_penalty);
   read("frequency_penalty", sampling.frequency_penalty);
+  read("dry_multiplier", sampling.dry_multiplier);
+  read("dry_base", sampling.dry_base);
+  if (const Field field = settings["dry_allowed_length"]) sampling.dry_allowed_length = field.integer();
+  if (const Field field = settings["dry_penalty_last_n"]) sampling.dry_window = field.integer(-1);
+  if (const Field field = settings["dry_sequence_breakers"]) sampling.dry_breakers = read_short_list(field);
+  if (const Field field = settings["samplers"]; !field.is_blank()) sampling.order = read_sampler_names(field);
   if (const Field field = settings["top_k"]) sampling.top_k = std::max<int64_t>(field.integer(), 0);
   if (const Field field = settings["repeat_last_n"]) sampling.penalty_window = field.integer(-1);
   if (const Field field = settings["seed"]; field && field.integer() != -1) sampling.seed = field.integer();
@@ -129,12 +152,7 @@ Query read_settings(const Field& settings) {
     // -1 is no limit, and -2 the end of the context, which here is the same.
     if (const Field limit = settings[name]; limit && limit.integer(-2) >= 0) query.max_tokens = limit.integer();
   }
-  const Field stop = settings["stop"].otherwise(settings["stop_sequences"]);
-  query.stop = stop.strings();
-  if (query.stop.size() > kMostStops ||
-      std::ranges::any_of(query.stop, [](const std::string& text) { return text.size() > kLongestStop; })) {
-    stop.refuse(str("may have {} strings of {} bytes at most", kMostStops, kLongestStop));
-  }
+  query.stop = read_short_list(settings["stop"].otherwise(settings["stop_sequences"]));
   for (const auto& [name, kind] : {std::pair{"grammar", AnswerForm::Kind::gbnf}, {"regex", AnswerForm::Kind::regex}}) {
     if (const Field text = settings[name]; !text.is_blank()) set_form(query.form, text, kind, text.string());
   }

@@ -60,6 +60,7 @@ Reply generate_from(const Call& call, std::vector<Prompt> prompts) {
   const Field& body = call.body;
   Query query = read_settings(body);
   query.prompts = std::move(prompts);
+  query.lists_end_token = true;
   if (const Field copies = body["n_cmpl"].otherwise(body["n"])) query.copies = copies.integer(1);
   if (const int64_t count = read_alternatives(body["n_probs"]); count > 0) query.alternatives = count;
   if (query.alternatives && body["post_sampling_probs"].flag(false)) {

@@ -15,7 +15,7 @@ Json reply_line(const std::string& model, bool is_chat, std::string_view content
   return result;
 }
 
-bool is_chat(const Call& call) { return call.http.path.ends_with("chat"); }
+bool is_chat(const Call& call) { return call.http.path.ends_with("chat") || call.http.path.ends_with("chat/"); }
 
 class LineNarrator final : public Narrator {
  public:

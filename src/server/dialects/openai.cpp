@@ -204,6 +204,8 @@ Reply openai_complete(const Call& call) {
   }
   if (body["best_of"] && body["best_of"].integer() > query.copies) body["best_of"].refuse("cannot be more than n");
   if (body["logprobs"] && body["logprobs"].json() != false) query.alternatives = read_alternatives(body["logprobs"]);
+  // Evaluation harnesses ask for one token after the prompt, and drop the last score whatever it is for.
+  query.lists_end_token = true;
   query.echo = body["echo"].flag(false);
   if (query.echo && !body["suffix"].is_blank()) body["echo"].refuse("cannot be used with suffix");
   return generate<TextNarrator>(call, call.model(), query);
