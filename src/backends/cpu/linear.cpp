@@ -14,6 +14,8 @@ using op::Linear;
 /// Rows that meet a panel in one go: enough to pay for decoding it, few enough for their sums to stay in cache.
 /// A whole number of every kernel's tiles.
 constexpr int64_t kRunRows = 264;
+/// Up to this many, the rows' places in the output are fetched while their product runs.
+constexpr int64_t kFewRows = 64;
 /// The most converted input held at once. Only audio and experts have more.
 constexpr int64_t kWaveBytes = 16 << 20;
 /// Multiply-adds under which a piece of work is not worth handing to another thread.
@@ -151,6 +153,9 @@ class Product {
       panel -= step_.matrices[part]->panels();
       column += linear_.parts[part].matrix.outputs();
     }
+    column += panel * kernels_.panel_rows;
+    for (int64_t row = 0; run.count <= kFewRows && row < run.count; ++row)
+      __builtin_prefetch(step_.out.row(order_[run.first + row]) + column, 1);
     const int64_t count = run.count * kernels_.panel_rows;
     accumulate(run, part, panel, sums);
     if (linear_.activation != Activation::identity) kernels_.activate(linear_.activation, sums, count, sums);
@@ -163,8 +168,7 @@ class Product {
       kernels_.multiply(sums, sums + count, count, sums);
     }
     kernels_.store_panel(sums, run.count,
-                         {step_.out, step_.inputs[Linear::residual], order_ + run.first,
-                          column + panel * kernels_.panel_rows, columns(part, panel)});
+                         {step_.out, step_.inputs[Linear::residual], order_ + run.first, column, columns(part, panel)});
   }
 
   void multiply() const {

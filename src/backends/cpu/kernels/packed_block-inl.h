@@ -165,15 +165,6 @@ struct PackedBlock {
     out.sum_own_terms(*this);
     return out;
   }
-
-  HWY_INLINE void expand(ExpandedBlock<Layout>* out) const {
-    out->scales = block_scales();
-    for (int span = 0; span < kSpans; ++span) {
-      INFERREL_UNROLLED (int quad = 0; quad < kSpanQuads; ++quad) {
-        INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v) out->codes[span][quad][v] = weights(span, quad, v);
-      }
-    }
-  }
 };
 
 /// Writes the weights of a packed or an expanded block as floats, [Layout.values][kPanelRows].

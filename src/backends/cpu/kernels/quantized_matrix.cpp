@@ -13,38 +13,24 @@ HWY_BEFORE_NAMESPACE();
 namespace inferrel::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Multiplies a chunk of expanded weights by `rows` rows, a whole number of tiles. Each tile fetches its share of the
-/// next chunk's `bytes` bytes, so that memory and arithmetic overlap.
+/// For a type with its own tile. If enough rows follow the first few, those leave the weights expanded for them.
 template <BlockLayout Layout>
-HWY_INLINE void multiply_whole_tiles(const ExpandedBlock<Layout>* expanded, const InputBlock<Layout>* x, int64_t blocks,
-                                     int64_t rows, float* sums, const std::byte* next, int64_t bytes) {
-  constexpr int kTile = ByteDot<Layout>::kTile;
-  const int64_t share = round_up(ceil_div(bytes, rows / kTile), kCacheLine);
-  for (int64_t row = 0; row < rows; row += kTile) {
-    prefetch(next, row / kTile * share, share);
-    multiply_tile<Layout, kTile>(expanded, x + row * kChunkBlocks<Layout>, blocks, sums + row * kPanelRows);
-  }
-}
-
-/// For a type with its own tile, which expands its weights only if enough rows will use them.
-template <QuantizedType Type, BlockLayout Layout = Type.layout>
 void multiply(const std::byte* panel, int64_t width, const std::byte* input, int64_t chunk_stride, int64_t rows,
               float* sums) {
   constexpr int kTile = ByteDot<Layout>::kTile;
+  constexpr int kFirstTile = std::min(kTile, 4);  // leaves registers for decoding
   constexpr int64_t kStep = kChunkBlocks<Layout>;
-  constexpr int64_t kBytes = kStep * sizeof(PackedBlock<Layout>);
-  const int64_t expanded_rows = rows >= 2 * kTile ? rows / kTile * kTile : 0;
+  const int64_t tiled_rows = rows < kFirstTile + kTile ? 0 : rows - (rows - kFirstTile) % kTile;
+  const auto* packed = reinterpret_cast<const PackedBlock<Layout>*>(panel);
   ExpandedBlock<Layout> expanded[kStep];
-  for (int64_t left = width / Layout.values; left > 0; left -= kStep, panel += kBytes, input += chunk_stride) {
+  for (int64_t left = width / Layout.values; left > 0; left -= kStep, packed += kStep, input += chunk_stride) {
     const int64_t blocks = std::min(left, kStep);
-    const auto* packed = reinterpret_cast<const PackedBlock<Layout>*>(panel);
     const auto* x = reinterpret_cast<const InputBlock<Layout>*>(input);
-    if (expanded_rows > 0) {
-      PanelKernels<Type.type, PackedBlock<Layout>>::kReader.read(panel, blocks, expanded);
-      multiply_whole_tiles(expanded, x, blocks, expanded_rows, sums, panel + blocks * sizeof(*packed), kBytes);
-    }
-    for_each_tile<kTile>(rows - expanded_rows, [&](int64_t first, auto tile) HWY_ATTR {
-      const int64_t row = expanded_rows + first;
+    if (tiled_rows > 0) multiply_tile<Layout, kFirstTile>(packed, x, blocks, sums, expanded);
+    for (int64_t row = kFirstTile; row < tiled_rows; row += kTile)
+      multiply_tile<Layout, kTile>(expanded, x + row * kStep, blocks, sums + row * kPanelRows);
+    for_each_tile<kTile>(rows - tiled_rows, [&](int64_t first, auto tile) HWY_ATTR {
+      const int64_t row = tiled_rows + first;
       multiply_tile<Layout, tile>(packed, x + row * kStep, blocks, sums + row * kPanelRows);
     });
   }
@@ -66,8 +52,10 @@ void FormProduct<Form>::multiply(const BlockReader<ExpandedBlock<Form>>& reader,
                                  const std::byte* input, int64_t chunk_stride, int64_t rows, float* sums) {
   constexpr int kTile = ByteDot<Form>::kTile;
   constexpr int64_t kStep = kChunkBlocks<Form>;
-  const int64_t tiled_rows = rows / kTile * kTile;
+  const int64_t tiles = rows / kTile;
   const int64_t per_chunk = kChunkValues<Form> / reader.values;
+  // Each tile fetches its share of the next chunk, so that memory and arithmetic overlap.
+  const int64_t share = round_up(ceil_div(per_chunk * reader.bytes, std::max<int64_t>(tiles, 1)), kCacheLine);
   ExpandedBlock<Form> expanded[kStep];
   for (int64_t left = width / reader.values; left > 0; left -= per_chunk, input += chunk_stride) {
     const int64_t count = std::min(left, per_chunk);
@@ -75,9 +63,12 @@ void FormProduct<Form>::multiply(const BlockReader<ExpandedBlock<Form>>& reader,
     const auto* x = reinterpret_cast<const InputBlock<Form>*>(input);
     reader.read(panel, count, expanded);
     panel += count * reader.bytes;
-    if (tiled_rows > 0) multiply_whole_tiles(expanded, x, blocks, tiled_rows, sums, panel, per_chunk * reader.bytes);
+    int64_t row = 0;
+    for (; row < tiles * kTile; row += kTile) {
+      prefetch(panel, row / kTile * share, share);
+      multiply_tile<Form, kTile>(expanded, x + row * kStep, blocks, sums + row * kPanelRows);
+    }
     // Tiles of other sizes would only save loads from the first-level cache.
-    int64_t row = tiled_rows;
     if constexpr (kTile > 2) {
       for (; row + 2 <= rows; row += 2)
         multiply_tile<Form, 2>(expanded, x + row * kStep, blocks, sums + row * kPanelRows);
@@ -123,7 +114,8 @@ void add_quantized_kernels(Kernels& kernels) {
   unrolled<kQuantizedTypes.size()>([&](auto index) HWY_ATTR {
     constexpr QuantizedType kType = kQuantizedTypes[index];
     if constexpr (has_own_tile(kType.layout)) {
-      PanelKernels<kType.type, PackedBlock<kType.layout>>::add(kernels, kBlockInput<kType.layout>, multiply<kType>);
+      PanelKernels<kType.type, PackedBlock<kType.layout>>::add(kernels, kBlockInput<kType.layout>,
+                                                               multiply<kType.layout>);
     }
   });
   add_compact_kernels(kernels);

@@ -87,8 +87,11 @@ HWY_INLINE void add_block(VI32 total, const BlockScales<Layout>& scales, int v, 
 }
 
 /// sums[Tile][kPanelRows] += `blocks` blocks of weights, packed or expanded, times those of Tile rows of input.
-template <BlockLayout Layout, int Tile, class Weights>
-HWY_NOINLINE void multiply_tile(const Weights* weights, const InputBlock<Layout>* input, int64_t blocks, float* sums) {
+/// Given a place for them, it also keeps the blocks as it decodes them, which costs it next to nothing.
+template <BlockLayout Layout, int Tile, class Weights, class Kept = std::nullptr_t>
+HWY_NOINLINE void multiply_tile(const Weights* weights, const InputBlock<Layout>* input, int64_t blocks, float* sums,
+                                Kept kept = nullptr) {
+  constexpr bool kKeeps = std::is_same_v<Kept, ExpandedBlock<Layout>*>;
   using Dot = ByteDot<Layout>;
   constexpr int kSpanChains = ExpandedBlock<Layout>::kQuads / Dot::kChain;
   constexpr int kSums = Tile * kPanelVectors;
@@ -107,6 +110,7 @@ HWY_NOINLINE void multiply_tile(const Weights* weights, const InputBlock<Layout>
 
   for (const Weights* end = weights + blocks; weights != end; ++weights, ++input) {
     const BlockScales<Layout>& scales = weights->block_scales();
+    if constexpr (kKeeps) kept->scales = scales;
     VI32 totals[kSums];
     INFERREL_UNROLLED (int i = 0; i < kSums; ++i) totals[i] = hn::Zero(di32);
 
@@ -132,7 +136,10 @@ HWY_NOINLINE void multiply_tile(const Weights* weights, const InputBlock<Layout>
         INFERREL_UNROLLED (int link = 0; link < Dot::kChain; ++link) {
           const int quad = chain * Dot::kChain + link;
           typename Dot::Weights codes[kPanelVectors];
-          INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v) codes[v] = weights->weights(span, quad, v);
+          INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v) {
+            codes[v] = weights->weights(span, quad, v);
+            if constexpr (kKeeps) kept->codes[span][quad][v] = codes[v];
+          }
           INFERREL_UNROLLED (int i = 0; i < kSums; ++i) {
             const auto* values = x(i).values + span * kSpanValues + 4 * quad;
             if constexpr (kOwnTerms) {
@@ -151,6 +158,7 @@ HWY_NOINLINE void multiply_tile(const Weights* weights, const InputBlock<Layout>
     }
     INFERREL_UNROLLED (int i = 0; i < kSums; ++i)
       add_block(totals[i], scales, i % kPanelVectors, x(i), block_sums + i * kLanes);
+    if constexpr (kKeeps) ++kept;
   }
   if constexpr (kScalePerChunk<Layout>) {
     --input;
