@@ -142,6 +142,7 @@ server::ServerOptions server_options(const CommonArguments& common, const ServeA
     if (arguments.max_tokens >= 0) request.max_tokens = arguments.max_tokens;
   };
   options.sampling = further_sampling(arguments);
+  options.form = read_form(arguments.form);
   options.use_cache = arguments.cache_prompt;
   if (arguments.reasoning != "auto") options.thinking = arguments.reasoning == "on";
   if (arguments.reasoning_budget == 0) options.thinking = false;

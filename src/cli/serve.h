@@ -42,6 +42,7 @@ struct ServeArguments {
   SamplingArguments sampling;
   server::Sampling dry;  ///< Only its DRY settings are set.
   std::string samplers;
+  FormArguments form;
   int64_t max_tokens = -1;
   bool cache_prompt = true;
   std::string chat_template;

@@ -45,6 +45,12 @@ def test_dry_ends_a_loop(chat_model):
             assert server.json("/completion", {**body, **off})["content"] == "z" * 20
 
 
+def test_a_constraint_in_the_flags_holds_for_requests_that_bring_none(chat_model):
+    with Served(chat_model, "--grammar", saying("tin")) as server:
+        assert server.json("/completion", {"prompt": "x"})["content"] == "tin"
+        assert server.json("/completion", {"prompt": "x", "regex": "lead"})["content"] == "lead"
+
+
 def test_flags_replace_a_files_settings(tmp_path, chat_model, served):
     def scores(server):
         body = {"prompt": "abc" * 30, "echo": True, "logprobs": 0, "max_tokens": 0}

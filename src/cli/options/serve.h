@@ -162,6 +162,7 @@ inline void add_serve(CLI::App& app, CommonArguments& common, ServeArguments& ar
   add_request_defaults(command, arguments);
   add_sampling(command, arguments.sampling);
   add_further_sampling(command, arguments);
+  add_form(command, arguments.form);
   add_overrides(command, arguments.overrides);
   add_needless_serve_flags(command);
   const std::map<std::string, std::string> variables{{"--threads", "THREADS"},
