@@ -47,7 +47,7 @@ int64_t fitted_length(const Model& model, const Model* draft, int64_t asked, int
 
 void check_options(const Model& model, const ContextOptions& options) {
   require(model.definition(), &Capabilities::generate);
-  if (options.batch.value_or(1) < 1) fail("a batch of {} tokens can do nothing; give 1 or more", *options.batch);
+  if (options.batch && *options.batch < 1) fail("a batch of {} tokens can do nothing; give 1 or more", *options.batch);
   if (options.parallel < 1) fail("{} sequences at once can do nothing; give 1 or more", options.parallel);
   if (options.cache_memory.value_or(0) < 0 || options.cache_folder_bytes < 0 || options.draft_length < 0) {
     fail("the cache's sizes and the draft's length cannot be negative; give 0 or more");

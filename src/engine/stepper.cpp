@@ -196,7 +196,7 @@ bool Stepper::step() {
       if (encoder_) encode_sources(turns);
       Rows logits = decode(turns);
       const std::chrono::duration<double> time = Sequence::Clock::now() - start;
-      if (is_timed) speculator_->observe_step(std::ssize(turns), std::ssize(tokens_), time.count());
+      if (is_timed && speculator_) speculator_->observe_step(std::ssize(turns), std::ssize(tokens_), time.count());
       std::span<const Token> ids = decoder_->shortlisted();
       for (const Turn& turn : turns) {
         turn.sequence->guarded([&] { absorb(turn, logits, ids); });

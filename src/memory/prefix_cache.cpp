@@ -37,7 +37,7 @@ std::pair<PrefixCache::Node*, int64_t> PrefixCache::closest_child(const Node& no
                                                                   const auto& fits) {
   std::pair<Node*, int64_t> best{nullptr, 0};
   // Children are sorted, so each further one shares no more than the one before.
-  const auto search = [&](auto next, auto end) {
+  const auto search = [&](auto next, const auto& end) {
     for (; next != end; ++next) {
       const int64_t common = std::ranges::mismatch(tokens, next->first).in1 - tokens.begin();
       if (common <= best.second) return;

@@ -11,7 +11,7 @@ Json reply_line(const std::string& model, bool is_chat, std::string_view content
   Json text = is_chat ? Json{{"role", "assistant"}, {"content", content}} : Json{{"response", content}};
   if (!thinking.empty()) text["thinking"] = thinking;
   Json result{{"model", model}, {"created_at", iso_time()}, {"done", false}};
-  result.update(is_chat ? Json{{"message", std::move(text)}} : text);
+  result.update(is_chat ? Json{{"message", text}} : text);
   return result;
 }
 

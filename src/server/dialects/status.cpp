@@ -47,14 +47,17 @@ Reply properties(const Call& call) {
               {"modalities", {{"vision", false}, {"audio", false}}}};
   if (!call.models.has_sole_model() && call.model_name().empty()) return json_reply(result);
   const Lease model = call.model();
-  const bool chats = model->generates() && model->requests().chat_template();
+  std::string source;
+  if (model->generates()) {
+    if (const std::optional<ChatTemplate>& chat = model->requests().chat_template()) source = chat->source();
+  }
   const auto spelled = [&](std::optional<Token> token) { return token ? model->token_text(*token) : ""; };
   result.update({{"default_generation_settings",
                   {{"n_ctx", model->context_length()}, {"params", default_settings(call, model->model())}}},
                  {"total_slots", model->generates() ? model->service().parallel() : 0},
                  {"model_alias", model->name()},
                  {"model_path", model->model().definition().checkpoint.path.string()},
-                 {"chat_template", chats ? model->requests().chat_template()->source() : ""},
+                 {"chat_template", source},
                  {"bos_token", model->generates() ? spelled(model->tokenizer().bos()) : ""},
                  {"eos_token", model->generates() ? spelled(model->tokenizer().eos()) : ""}});
   return json_reply(result);
