@@ -90,7 +90,8 @@ SHAPES = {
             position_embedding_type="nope",
         ),
     ),
-    # DeepSeek-V2-Lite: its dense layer, and two with experts.
+    # DeepSeek-V2-Lite: its dense layer, and two with experts. Queries are compressed as in V2, since llama.cpp knows
+    # the Lite form by its number of layers.
     "deepseek2": Shape(
         "DeepseekV2ForCausalLM",
         sizes(
@@ -99,7 +100,7 @@ SHAPES = {
             10944,
             16,
             16,
-            q_lora_rank=None,
+            q_lora_rank=1536,
             first_k_dense_replace=1,
             n_routed_experts=64,
             num_experts_per_tok=6,
@@ -130,7 +131,7 @@ def write_folder(shape: Shape, folder: Path) -> None:
     )
     with torch.device("meta"):
         empty = kind(config).state_dict()
-    tensors = {}
+    tensors: dict[str, torch.Tensor] = {}
     for name, tensor in empty.items():
         if shape.model.startswith("GptOss") and ".experts." in name and not name.endswith("_bias"):
             tensors |= mxfp4_experts(name, tensor.shape)
