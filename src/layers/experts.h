@@ -16,6 +16,9 @@ struct ExpertOptions {
 /// A gated MLP for each expert, of which a router picks a few for each token, plus the shared expert if there is one.
 Value mixture(const Scope& layer, Value x, const ExpertOptions& options = {});
 
+/// `mixture` with the usual router, in the form of `gated_mlp`.
+inline Value experts(const Scope& layer, Value x, Activation usual) { return mixture(layer, x, {usual}); }
+
 /// `mixture` in a layer that has a router, and `gated_mlp` in any other.
 Value mixture_or_mlp(const Scope& layer, Value x, const ExpertOptions& options = {});
 
