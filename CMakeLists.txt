@@ -22,7 +22,7 @@ inferrel_room(loading PUBLIC room_base PRIVATE nlohmann_json::nlohmann_json http
 inferrel_room(text PUBLIC room_loading nlohmann_json::nlohmann_json PRIVATE c::pcre2-8 c::utf8proc)
 inferrel_room(graph PUBLIC room_loading)
 inferrel_room(layers PUBLIC room_graph)
-inferrel_room(architectures PUBLIC room_layers)
+inferrel_room(architectures PUBLIC room_layers room_audio)
 inferrel_room(backends PUBLIC room_graph PRIVATE hwy::hwy)
 inferrel_room(audio PUBLIC room_base PRIVATE hwy::hwy c::sndfile c::soxr Eigen3::Eigen)
 inferrel_room(memory PUBLIC room_graph PRIVATE OpenSSL::Crypto)
