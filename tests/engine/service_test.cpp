@@ -22,6 +22,7 @@ TEST_P(Engine, ServesManyThreadsThatCancelAtRandom) {
   }
   std::vector<std::shared_ptr<Sequence>> results(asked.size());
   std::vector<std::jthread> clients;
+  clients.reserve(6);
   for (size_t client = 0; client < 6; ++client) {
     clients.emplace_back([&, client] {
       for (size_t index = client; index < asked.size(); index += 6) {
