@@ -12,6 +12,7 @@
 #include "cli/line_editor.h"
 #include "cli/open_model.h"
 #include "engine/text_request.h"
+#include "server/sampling.h"
 
 namespace inferrel::cli {
 namespace {
@@ -157,23 +158,19 @@ AnswerForm read_form(const FormArguments& given) {
 }
 
 void apply_sampling(const SamplingArguments& given, const Model& model, Request& request) {
-  SamplingOptions& options = request.sampling;
-  const auto apply = [](const auto& value, auto& option) { option = value.value_or(option); };
-  apply(given.temperature, options.temperature);
-  apply(given.top_k, options.top_k);
-  apply(given.top_p, options.top_p);
-  apply(given.min_p, options.min_p);
-  apply(given.repeat_penalty, options.repeat_penalty);
-  apply(given.presence_penalty, options.presence_penalty);
-  apply(given.frequency_penalty, options.frequency_penalty);
-  apply(given.repeat_last_n, options.penalty_window);
-  options.seed = given.seed == -1 ? std::random_device()() : given.seed;
-  for (const auto& text : given.logit_bias) options.logit_bias.insert(parse_logit_bias(text));
-  for (const Token token : request.end_tokens) {
-    if (given.ignore_eos && token >= 0 && token < model.network().vocabulary) {
-      options.logit_bias[token] = -std::numeric_limits<float>::infinity();
-    }
-  }
+  server::Sampling sampling;
+  sampling.temperature = given.temperature;
+  sampling.top_k = given.top_k;
+  sampling.top_p = given.top_p;
+  sampling.min_p = given.min_p;
+  sampling.repeat_penalty = given.repeat_penalty;
+  sampling.presence_penalty = given.presence_penalty;
+  sampling.frequency_penalty = given.frequency_penalty;
+  sampling.penalty_window = given.repeat_last_n;
+  sampling.seed = given.seed == -1 ? std::random_device()() : given.seed;
+  for (const auto& text : given.logit_bias) sampling.logit_bias.insert(parse_logit_bias(text));
+  sampling.ignore_end = given.ignore_eos;
+  server::apply_sampling(sampling, {}, model, request);
 }
 
 void run(const CommonArguments& common, const RunArguments& arguments) {
