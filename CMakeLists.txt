@@ -48,7 +48,7 @@ file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(inferrel ${cli_sources})
 target_include_directories(inferrel PRIVATE src)
 target_precompile_headers(inferrel PRIVATE ${common_headers} <cli/open_model.h>)
-target_link_libraries(inferrel PRIVATE inferrel_library fmt::fmt nlohmann_json::nlohmann_json CLI11::CLI11 c::edit)
+target_link_libraries(inferrel PRIVATE inferrel_library fmt::fmt nlohmann_json::nlohmann_json CLI11::CLI11 program_parts)
 # The parser runs once, and optimising its templates would take longer than any other file.
 set_source_files_properties(src/cli/main.cpp PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS INFERREL_VERSION="${PROJECT_VERSION}")

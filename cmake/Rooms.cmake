@@ -8,6 +8,8 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
 
+include(${CMAKE_CURRENT_LIST_DIR}/Systems.cmake)
+
 # Precompiled, which takes a second off each file.
 set(common_headers <algorithm> <chrono> <cmath> <filesystem> <functional> <map> <memory> <optional> <set> <span> <sstream>
                    <string> <variant> <vector>)
@@ -19,9 +21,10 @@ target_precompile_headers(precompiled PRIVATE ${common_headers})
 function(inferrel_room name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/src/backends/cuda/")  # a library of its own
+  list(FILTER sources EXCLUDE REGEX "/src/base/(${other_systems})/|/line_reader.cpp$")
   add_library(room_${name} STATIC ${sources})
   target_include_directories(room_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(room_${name} ${ARGN})
+  target_link_libraries(room_${name} ${ARGN} PRIVATE ${system_libraries})
   if(name STREQUAL "architectures")
     # These files are many and small, so nearly all their time would go into their one header.
     target_precompile_headers(room_${name} PRIVATE <architectures/core/decoder.h>)

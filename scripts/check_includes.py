@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Check that each folder of src includes only what it may, so that dependencies run one way."""
+"""Check what each folder of src includes, so that dependencies run one way and only base knows the system."""
 
 import re
 import sys
@@ -27,6 +27,12 @@ ALLOWED: dict[str, set[str]] = {
     "server": {*CORE, "engine"},
     "cli": {*CORE, "engine", "convert", "index", "server"},
 }
+# The C++ library aside, these are the only foreign headers outside base.
+PORTABLE = re.compile(
+    r"(CLI|Eigen|unsupported|fmt|hwy|nlohmann|openssl|xgrammar)/.*|(cublas|cuda).*"
+    r"|(httplib|immintrin|mpi|pcre2|soxr|sqlite3|utf8proc)\.h|sndfile\.hh|(?!csignal)\w+"
+)
+SYSTEM_MACRO = re.compile(r"\b(?:_WIN32|_WIN64|__APPLE__|__linux__|__unix__|__MINGW\w+|HWY_OS_\w+)\b")
 
 
 def violations(source: Path) -> list[str]:
@@ -40,8 +46,13 @@ def violations(source: Path) -> list[str]:
         for bracket, header in re.findall(r'^\s*#\s*include\s*([<"])(.+?)[>"]', text, re.MULTILINE):
             target = header.split("/")[0]
             ours = bracket == '"' or (target in ALLOWED and "/" in header)  # <memory> is not our memory/
-            if ours and (".." in header or target not in {folder, "base", *ALLOWED[folder]}):
+            is_private = folder != "base" and target == "base" and header.count("/") > 1  # to one system
+            if ours and (".." in header or is_private or target not in {folder, "base", *ALLOWED[folder]}):
                 found.append(f"{path}: {folder} may not include {header}")
+            if not ours and folder != "base" and not PORTABLE.fullmatch(header):
+                found.append(f"{path}: {header} is not known to be on every system; use it through src/base")
+        if folder != "base" and (macro := SYSTEM_MACRO.search(text)):
+            found.append(f"{path}: {macro[0]} is for src/base, which keeps all that depends on the system")
     return found
 
 

@@ -23,6 +23,13 @@ def test_the_sources_obey_the_rules():
         ("backends/cpu/a.h", '#include "architectures/core/registry.h"', "may not include"),
         ("base/a.cpp", "  #  include <engine/model.h>", "may not include"),
         ("base/a.cpp", '#include "base/../engine/model.h"', "may not include"),
+        ("base/posix/a.cpp", "#ifdef __APPLE__\n#include <unistd.h>", None),
+        ("audio/a.cpp", "#include <soxr.h>", None),
+        ("cli/a.cpp", "#include <unistd.h>", "use it through src/base"),
+        ("cli/a.cpp", "#include <sys/stat.h>", "use it through src/base"),
+        ("cli/a.cpp", "#include <csignal>", "use it through src/base"),
+        ("cli/a.cpp", '#include "base/windows/win32.h"', "may not include"),
+        ("cli/a.cpp", "#if defined(_WIN32)", "_WIN32 is for src/base"),
         ("attic/a.cpp", "", "has no rule"),
     ],
 )

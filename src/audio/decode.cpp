@@ -1,7 +1,5 @@
 #include "audio/decode.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <cmath>
 #include <functional>
@@ -117,6 +115,33 @@ class Stream {
   std::exception_ptr failure_;
 };
 
+/// Shows libsndfile what ffmpeg writes: a file that is longer than any, and is read once from its start.
+struct Piped {
+  const Ffmpeg& ffmpeg;
+  int64_t position = 0;
+
+  SndfileHandle open() {
+    static SF_VIRTUAL_IO calls{
+        .get_filelen = [](void* /*self*/) -> sf_count_t { return INT64_MAX; },
+        .seek = [](sf_count_t offset, int from, void* self) { return static_cast<Piped*>(self)->seek(offset, from); },
+        .read = [](void* out, sf_count_t count, void* self) { return static_cast<Piped*>(self)->read(out, count); },
+        .write = nullptr,
+        .tell = [](void* self) -> sf_count_t { return static_cast<Piped*>(self)->position; }};
+    return {calls, this};
+  }
+
+  sf_count_t seek(sf_count_t offset, int from) const {
+    const bool stays = from == SEEK_SET ? offset == position : from == SEEK_CUR && offset == 0;
+    return stays ? position : -1;
+  }
+
+  sf_count_t read(void* out, sf_count_t count) {
+    count = ffmpeg.read({static_cast<std::byte*>(out), static_cast<size_t>(count)});
+    position += count;
+    return count;
+  }
+};
+
 void check_rate(int rate, std::string_view name) {
   // A lower one would multiply a small file's size many times over, and a higher one the work for a second of sound.
   constexpr int kLowest = 1000;
@@ -176,8 +201,8 @@ std::vector<float> decode(const Source& source, const Target& target) {
   std::vector<float> samples;
   if (const char* container = ffmpeg_container(source.peek(start, 8))) {
     Ffmpeg ffmpeg(source.open(), container, source.name);
-    // libsndfile closes a descriptor that it refuses, even when told not to, so it gets one of its own.
-    if (SndfileHandle file(fcntl(ffmpeg.output(), F_DUPFD_CLOEXEC, 0), true); file.rawHandle()) {
+    Piped piped{ffmpeg};
+    if (SndfileHandle file = piped.open(); file.rawHandle()) {
       samples = read_samples(file, nullptr, source.name, target);
     }
     ffmpeg.finish();
@@ -195,7 +220,7 @@ std::vector<float> decode(const Source& source, const Target& target) {
 std::vector<float> read_audio(const std::filesystem::path& path, int64_t sample_rate, double longest_seconds) {
   const File file(path);
   const auto read = [&](int64_t offset, std::span<std::byte> out) { file.read(offset, out); };
-  return decode({file.name(), file.size(), read, [&] { return open_for_reading(path); }},
+  return decode({file.name(), file.size(), read, [&] { return Descriptor::for_reading(path); }},
                 {sample_rate, longest_seconds});
 }
 
@@ -204,7 +229,7 @@ std::vector<float> decode_audio(std::string_view bytes, std::string_view name, i
   const auto read = [&](int64_t offset, std::span<std::byte> out) {
     std::ranges::copy(std::as_bytes(std::span(bytes)).subspan(offset, out.size()), out.begin());
   };
-  return decode({name, std::ssize(bytes), read, [&] { return memory_file(bytes); }}, {sample_rate, longest_seconds});
+  return decode({name, std::ssize(bytes), read, [&] { return scratch_file(bytes); }}, {sample_rate, longest_seconds});
 }
 
 }  // namespace inferrel

@@ -1,18 +1,12 @@
 #include "audio/ffmpeg.h"
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <csignal>
+#include <system_error>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/platform.h"
 
 namespace inferrel {
 namespace {
@@ -24,30 +18,33 @@ void check(bool succeeded) {
 /// Without the "[mov @ 0x55d0]" that may start it.
 std::string first_line(const Descriptor& log) {
   std::array<char, 300> start{};
-  const ssize_t count = pread(log.number(), start.data(), start.size(), 0);
-  std::string_view line(start.data(), std::max<ssize_t>(count, 0));
-  line = line.substr(0, line.find('\n'));
+  const int64_t count = log.read(0, std::as_writable_bytes(std::span(start)));
+  std::string_view line(start.data(), std::max<int64_t>(count, 0));
+  line = line.substr(0, line.find_first_of("\r\n"));
   if (const size_t end = line.find("] "); line.starts_with('[') && end != line.npos) line.remove_prefix(end + 2);
   return std::string(line);
 }
 
-}  // namespace
-
-Descriptor::Descriptor(int number) : number_(number) { check(number >= 0); }
-Descriptor::~Descriptor() { close(number_); }
-
-Descriptor open_for_reading(const std::filesystem::path& path) {
-  return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+Process start(const Descriptor& file, const char* container, const Descriptor& log, std::string_view name) try {
+  check(static_cast<bool>(file));
+  // Through these, unlike through a pipe, ffmpeg can seek to the table that ends most M4A files. "fd" came in ffmpeg 6.
+  const char* const protocol = kIsWindows ? "fd" : "file";
+  const char* const input = kIsWindows ? "fd:" : "file:/dev/stdin";
+  return {{"ffmpeg", "-nostdin", "-v", "error", "-protocol_whitelist", protocol, "-f", container, "-i", input, "-map",
+           "0:a:0", "-map_metadata", "-1", "-c:a", "pcm_f32be", "-f", "au", "pipe:1"},
+          file,
+          log};
+} catch (const std::system_error& error) {
+  fail("{} is M4A, AAC or WebM, which needs ffmpeg, and that did not start ({}); install ffmpeg, or convert the file",
+       name, error.code() == std::errc::no_such_file_or_directory ? "it is not on the PATH" : error.code().message());
 }
 
-Descriptor memory_file(std::string_view bytes) {
-  const Descriptor file(memfd_create("recording", MFD_CLOEXEC));
-  while (!bytes.empty()) {
-    const ssize_t count = write(file.number(), bytes.data(), bytes.size());
-    check(count > 0);
-    bytes.remove_prefix(count);
-  }
-  return Descriptor(fcntl(file.number(), F_DUPFD_CLOEXEC, 0));
+}  // namespace
+
+Descriptor scratch_file(std::string_view bytes) {
+  Descriptor file = Descriptor::scratch();
+  check(file && file.write(0, bytes));
+  return file;
 }
 
 const char* ffmpeg_container(std::string_view start) {
@@ -59,64 +56,20 @@ const char* ffmpeg_container(std::string_view start) {
 }
 
 Ffmpeg::Ffmpeg(const Descriptor& file, const char* container, std::string_view name)
-    : name_(name), log_(memory_file({})) {
-  // Through its path, unlike through a pipe, ffmpeg can seek to the table that ends most M4A files.
-  const char* const arguments[] = {"ffmpeg",
-                                   "-nostdin",
-                                   "-v",
-                                   "error",
-                                   "-protocol_whitelist",
-                                   "file",
-                                   "-f",
-                                   container,
-                                   "-i",
-                                   "file:/dev/stdin",
-                                   "-map",
-                                   "0:a:0",
-                                   "-map_metadata",
-                                   "-1",
-                                   "-c:a",
-                                   "pcm_f32be",
-                                   "-f",
-                                   "au",
-                                   "pipe:1",
-                                   nullptr};
-  int ends[2];
-  check(pipe2(ends, O_CLOEXEC) == 0);
-  const Descriptor written(ends[1]);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, file.number(), STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, written.number(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, log_.number(), STDERR_FILENO);
-  const int error = posix_spawnp(&process_, arguments[0], &actions, nullptr, const_cast<char**>(arguments), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  output_ = ends[0];
-  if (error == 0) return;
-  close(output_);
-  errno = error;
-  fail("{} is M4A, AAC or WebM, which needs ffmpeg, and that did not start ({}); install ffmpeg, or convert the file",
-       name_, error == ENOENT ? "it is not on the PATH" : last_system_error());
-}
+    : name_(name), log_(scratch_file({})), process_(start(file, container, log_, name)) {}
 
-Ffmpeg::~Ffmpeg() {
-  if (process_ != 0) {
-    kill(process_, SIGKILL);
-    wait();
+int64_t Ffmpeg::read(std::span<std::byte> out) const {
+  int64_t filled = 0;
+  while (filled < std::ssize(out)) {
+    const int64_t count = process_.output().read_next(out.subspan(filled));
+    if (count <= 0) break;
+    filled += count;
   }
-}
-
-int Ffmpeg::wait() {
-  close(output_);  // so that it cannot be left waiting to write
-  int status = 0;
-  while (waitpid(process_, &status, 0) < 0 && errno == EINTR) {
-  }
-  process_ = 0;
-  return status;
+  return filled;
 }
 
 void Ffmpeg::finish() {
-  if (wait() == 0) return;
+  if (process_.wait()) return;
   const std::string reason = first_line(log_);
   fail("ffmpeg cannot decode {} ({}); check that it is whole and has sound", name_,
        reason.empty() ? "it was stopped" : reason);

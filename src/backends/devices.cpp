@@ -1,7 +1,5 @@
 #include "backends/devices.h"
 
-#include <cstdlib>
-
 #include "backends/cpu/cpu_device.h"
 #include "backends/gpu_module.h"
 #include "base/error.h"
@@ -57,8 +55,8 @@ std::vector<std::string> device_names() {
 std::string gpu_problem() { return gpus().problem; }
 
 std::shared_ptr<Device> open_device(const DeviceOptions& options) {
-  const char* preferred = options.name == "auto" ? std::getenv("INFERREL_DEVICE") : nullptr;
-  const std::string asked = preferred && *preferred ? preferred : options.name;
+  const std::string preferred = options.name == "auto" ? environment({"INFERREL_DEVICE"}) : "";
+  const std::string asked = preferred.empty() ? options.name : preferred;
   std::string name = ascii_lowercase(asked);
   // llama.cpp's names are CUDA0 and none.
   if (name.starts_with("cuda") && !name.starts_with("cuda:")) name = "cuda:" + (name == "cuda" ? "0" : name.substr(4));

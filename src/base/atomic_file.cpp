@@ -1,49 +1,32 @@
 #include "base/atomic_file.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
 #include <random>
 
 #include "base/error.h"
 #include "base/file.h"
 
 namespace inferrel {
-namespace {
 
 namespace fs = std::filesystem;
-
-constexpr mode_t kPermissions = 0666;  // less the user's umask
-constexpr const char* kDescriptors = "/proc/self/fd";
-
-/// A file without a name leaves nothing behind, however the process ends. Not every system has them.
-int open_nameless([[maybe_unused]] const fs::path& folder) {
-#ifdef O_TMPFILE
-  if (access(kDescriptors, X_OK) == 0) return open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kPermissions);
-#endif
-  return -1;
-}
-
-}  // namespace
 
 AtomicFile::AtomicFile(const fs::path& path) {
   if (fs::exists(path) && !fs::is_regular_file(path)) {
     fail("{} is not an ordinary file; name a file to write", path.string());
   }
-  path_ = fs::weakly_canonical(fs::absolute(path));
+  path_ = fs::weakly_canonical(fs::absolute(path)).string();
   draft_ = str("{}.{:08x}.part", path_, std::random_device()());
-  descriptor_ = open_nameless(fs::path(path_).parent_path());
-  is_nameless_ = descriptor_ >= 0;
-  if (!is_nameless_) descriptor_ = open(draft_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, kPermissions);
-  check(descriptor_ >= 0);
+  descriptor_ = Descriptor::nameless_in(fs::path(path_).parent_path());
+  is_nameless_ = static_cast<bool>(descriptor_);
+  if (!is_nameless_) descriptor_ = Descriptor::create(draft_);
+  check(static_cast<bool>(descriptor_));
 }
 
 AtomicFile::~AtomicFile() {
-  close(descriptor_);
-  unlink(draft_.c_str());
+  descriptor_ = {};
+  std::error_code ignored;
+  fs::remove(draft_, ignored);
 }
 
 void AtomicFile::check(bool succeeded) const {
@@ -51,23 +34,16 @@ void AtomicFile::check(bool succeeded) const {
 }
 
 void AtomicFile::write(int64_t offset, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
-    if (count < 0 && errno == EINTR) continue;
-    check(count > 0);
-    bytes.remove_prefix(count);
-    offset += count;
-  }
-  size_ = std::max(size_, offset);
+  check(descriptor_.write(offset, bytes));
+  size_ = std::max<int64_t>(size_, offset + std::ssize(bytes));
 }
 
 void AtomicFile::commit() {
-  check(fsync(descriptor_) == 0);
-  if (is_nameless_) {
-    const std::string self = str("{}/{}", kDescriptors, descriptor_);
-    check(linkat(AT_FDCWD, self.c_str(), AT_FDCWD, draft_.c_str(), AT_SYMLINK_FOLLOW) == 0);
-  }
-  check(std::rename(draft_.c_str(), path_.c_str()) == 0);
+  check(descriptor_.sync() && (!is_nameless_ || descriptor_.give_name(draft_)));
+  std::error_code failure;
+  fs::rename(draft_, path_, failure);
+  errno = failure.default_error_condition().value();
+  check(!failure);
 }
 
 }  // namespace inferrel

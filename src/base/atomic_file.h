@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/descriptor.h"
+
 namespace inferrel {
 
 /// A file that appears whole or not at all. Until commit(), whatever was at the path stays as it was.
@@ -25,7 +27,7 @@ class AtomicFile {
 
   std::string path_;
   std::string draft_;
-  int descriptor_ = -1;
+  Descriptor descriptor_;
   bool is_nameless_ = false;
   int64_t size_ = 0;
 };

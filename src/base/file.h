@@ -6,15 +6,14 @@
 #include <span>
 #include <string>
 
+#include "base/descriptor.h"
+
 namespace inferrel {
 
 /// A regular file, open for reading at any position. Threads may share one.
 class File {
  public:
   explicit File(const std::filesystem::path& path);
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
-  ~File();
 
   /// The path, for messages.
   const std::string& name() const { return name_; }
@@ -28,7 +27,7 @@ class File {
 
  private:
   std::string name_;
-  int descriptor_;
+  Descriptor descriptor_;
   int64_t size_ = 0;
 };
 

@@ -3,10 +3,12 @@
 #include <filesystem>
 #include <string_view>
 
+#include "base/platform.h"
+
 namespace inferrel {
 
-inline constexpr std::string_view kSharedLibraryExtension = ".so";
-inline constexpr char kPathListSeparator = ':';
+inline constexpr std::string_view kSharedLibraryExtension = kIsWindows ? ".dll" : ".so";
+inline constexpr char kPathListSeparator = kIsWindows ? ';' : ':';
 
 /// Loads a library for the rest of the process's life, and finds a symbol in it.
 void* load_symbol(const std::filesystem::path& library, const char* name);

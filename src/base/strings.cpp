@@ -1,12 +1,12 @@
 #include "base/strings.h"
 
-#include <cstdlib>
+#include "base/environment.h"
 
 namespace inferrel {
 
 std::string environment(std::initializer_list<const char*> names) {
   for (const char* name : names) {
-    if (const char* value = std::getenv(name); value && *value) return value;
+    if (std::string value = environment_variable(name); !value.empty()) return value;
   }
   return {};
 }

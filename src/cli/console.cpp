@@ -1,7 +1,5 @@
 #include "cli/console.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <utility>
@@ -21,8 +19,6 @@ std::string read_standard_input() {
   return text;
 }
 
-bool input_is_terminal() { return isatty(STDIN_FILENO) != 0; }
-
 void print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     fail("cannot write the output: {}; check where it goes", last_system_error());
@@ -32,7 +28,7 @@ void print(std::string_view text) {
 void note(std::string_view line) { fmt::print(stderr, "{}\n", line); }
 
 void Progress::show(std::string_view task, int64_t done, int64_t total) {
-  const bool in_place = isatty(STDERR_FILENO) != 0;
+  const bool in_place = errors_go_to_terminal();
   const int64_t percent = done == total ? 100 : 100 * done / std::max<int64_t>(total, 1);
   const int64_t mark = in_place ? percent : percent / 10;
   if (task == task_ && mark == shown_) return;

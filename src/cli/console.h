@@ -4,11 +4,10 @@
 #include <string>
 #include <string_view>
 
+#include "base/terminal.h"
 #include "cli/commands.h"
 
 namespace inferrel::cli {
-
-bool input_is_terminal();
 
 /// All its bytes, as they are.
 std::string read_standard_input();

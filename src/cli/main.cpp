@@ -7,6 +7,7 @@
 
 #include "architectures/core/plugin_loader.h"
 #include "base/error.h"
+#include "base/terminal.h"
 #include "cli/evaluate.h"
 #include "cli/options/run.h"
 #include "cli/options/serve.h"
@@ -189,6 +190,7 @@ int parse_and_run(int argc, char** argv) {
 }  // namespace inferrel::cli
 
 int main(int argc, char** argv) {
+  inferrel::prepare_standard_streams();
   try {
     return inferrel::cli::parse_and_run(argc, argv);
   } catch (const std::bad_alloc&) {

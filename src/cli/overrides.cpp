@@ -10,8 +10,8 @@ namespace {
 template <class Number>
 std::optional<Metadata::Value> parse_number(std::string_view text) {
   Number number = 0;
-  const auto [end, fault] = std::from_chars(text.begin(), text.end(), number);
-  if (fault != std::errc() || end != text.end()) return std::nullopt;
+  const auto [end, fault] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (fault != std::errc() || end != text.data() + text.size()) return std::nullopt;
   return number;
 }
 

@@ -1,8 +1,5 @@
 #include "cli/run.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <charconv>
 #include <iostream>
 #include <random>
@@ -122,9 +119,7 @@ class Chat {
 
 /// With -p, what comes through a pipe or from a file is the material, and the prompt follows it.
 std::optional<std::string> read_prompt(const TextArguments& arguments) {
-  struct stat input{};
-  const bool has_input = fstat(STDIN_FILENO, &input) == 0 && (S_ISFIFO(input.st_mode) || S_ISREG(input.st_mode));
-  if (!arguments.text || !has_input) return read_text(arguments);
+  if (!arguments.text || !input_is_pipe_or_file()) return read_text(arguments);
   const std::string material = read_document("-");
   return material.empty() || arguments.text->empty() ? material + *arguments.text : material + "\n\n" + *arguments.text;
 }

@@ -1,11 +1,9 @@
 #include "cli/serve.h"
 
-#include <semaphore.h>
-
-#include <csignal>
 #include <cstdio>
 
 #include "backends/devices.h"
+#include "base/signals.h"
 #include "base/strings.h"
 #include "base/text_file.h"
 #include "cli/console.h"
@@ -152,17 +150,6 @@ server::ServerOptions server_options(const CommonArguments& common, const ServeA
   return options;
 }
 
-sem_t stop_signal;
-
-/// A second signal has its usual effect.
-void catch_stop_signals() {
-  sem_init(&stop_signal, 0, 0);
-  struct sigaction action{};
-  action.sa_handler = [](int /*signal*/) { sem_post(&stop_signal); };
-  action.sa_flags = SA_RESTART | SA_RESETHAND;
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
-}
-
 }  // namespace
 
 void serve(const CommonArguments& common, ServeArguments arguments) {
@@ -170,7 +157,7 @@ void serve(const CommonArguments& common, ServeArguments arguments) {
   server::Server server(server_options(common, arguments));
   catch_stop_signals();
   server.announce();
-  while (sem_wait(&stop_signal) != 0) continue;
+  wait_for_stop_signal();
 }
 
 }  // namespace inferrel::cli

@@ -14,7 +14,7 @@ Database::Database(const std::filesystem::path& path, bool create)
   // Even a reader writes if it may, to undo the half transaction of a writer that was killed. The path is absolute
   // because SQLite gives names such as ":memory:" and "file:x" a meaning.
   sqlite3* handle = nullptr;
-  const int status = sqlite3_open_v2(std::filesystem::absolute(path).c_str(), &handle,
+  const int status = sqlite3_open_v2(std::filesystem::absolute(path).string().c_str(), &handle,
                                      SQLITE_OPEN_READWRITE | (create ? SQLITE_OPEN_CREATE : 0), nullptr);
   handle_.reset(handle);
   check(status);

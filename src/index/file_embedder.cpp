@@ -80,7 +80,7 @@ std::vector<float> checked_recording(std::vector<float> samples, std::string_vie
 Content FileEmbedder::read(const std::filesystem::path& path) const {
   if (!audio_) return read_text(path);
   // Of the sound, so that new tags are no change.
-  Content content{.samples = checked_recording(read_audio(path, audio_->sample_rate()), path.native(), *audio_)};
+  Content content{.samples = checked_recording(read_audio(path, audio_->sample_rate()), path.string(), *audio_)};
   content.digest = digest_of(bytes_of(content.samples));
   return content;
 }

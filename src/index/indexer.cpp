@@ -1,7 +1,6 @@
 #include "index/indexer.h"
 
 #include <fmt/ranges.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <chrono>
@@ -9,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/file_stamp.h"
 #include "base/read_ahead.h"
 #include "base/strings.h"
 
@@ -103,26 +103,19 @@ class Indexer {
     std::error_code error;
     for (fs::directory_iterator entry(folder_ / within, error), end; !error && entry != end; entry.increment(error)) {
       const fs::path leaf = entry->path().filename();
-      if (leaf.native().starts_with('.')) continue;
+      if (leaf.string().starts_with('.')) continue;
       std::error_code ignored;
       if (entry->is_directory(ignored)) {
         if (!entry->is_symlink(ignored)) walk(within / leaf, report, visit);
-      } else if (extensions_.contains(ascii_lowercase(leaf.extension().native()))) {
-        struct stat status{};
-        if (stat(entry->path().c_str(), &status) == 0) {
-          visit({(within / leaf).native(), status.st_size, stamp_of(status)});
+      } else if (extensions_.contains(ascii_lowercase(leaf.extension().string()))) {
+        if (const std::optional<FileStamp> stamp = file_stamp(entry->path())) {
+          visit({(within / leaf).generic_string(), stamp->bytes, stamp->text});
         } else {
           report(str("cannot read {}: {}", entry->path().string(), last_system_error()));
         }
       }
     }
     if (error) report(str("cannot read the folder {}: {}", (folder_ / within).string(), error.message()));
-  }
-
-  /// Tools keep or restore a file's time of modification, but none can set the time of its last change.
-  static std::string stamp_of(const struct stat& status) {
-    return str("{} {}.{:09} {}.{:09}", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
-               status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
   }
 
   bool is_unchanged(const Candidate& file) const { return index_.stamp(file.name) == file.stamp; }
@@ -226,7 +219,7 @@ IndexerReport index_folder(Index& index, const fs::path& folder, FileEmbedder& e
   IndexSettings settings = settings_for(index, embedder, recipe);
   check_folder(index, folder);
   const fs::path recorded = folder_to_record(index, folder);
-  settings.details[kFolder] = recorded;
+  settings.details[kFolder] = recorded.generic_string();
   index.empty() ? index.declare(settings) : index.amend(settings);
   try {
     return Indexer(index, folder, embedder, options).run(recorded.is_relative());

@@ -45,7 +45,7 @@ std::optional<std::string> unquoted(std::string_view cell) {
 
 std::vector<std::string> parse_labels(std::string_view text, const std::filesystem::path& name) {
   const std::string whole = tidied(text);
-  const std::string extension = ascii_lowercase(name.extension().native());
+  const std::string extension = ascii_lowercase(name.extension().string());
   const bool is_one_line = without_spaces(whole).find('\n') == text.npos;
   // Elsewhere a comma is a label's own, as in "slow, sad piano".
   const bool commas_part = is_one_line || extension == ".csv";

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/strings.h"
 #include "loading/flat_json.h"
@@ -15,7 +16,7 @@ namespace fs = std::filesystem;
 std::vector<fs::path> stores() {
   if (const std::string chosen = environment({"OLLAMA_MODELS"}); !chosen.empty()) return {chosen};
   // The second is where Ollama's Linux service keeps its models.
-  return {fs::path(environment({"HOME"})) / ".ollama/models", "/usr/share/ollama/.ollama/models"};
+  return {fs::path(home_folder()) / ".ollama/models", "/usr/share/ollama/.ollama/models"};
 }
 
 /// host/namespace/model/tag, with Ollama's defaults for the parts that the name leaves out.
@@ -65,7 +66,7 @@ std::map<std::string, fs::path> list_ollama_models(const fs::path& store) {
   std::error_code absent;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(manifests, absent)) {
     if (!entry.is_regular_file()) continue;
-    std::string name = entry.path().parent_path().lexically_relative(manifests).string();
+    std::string name = entry.path().parent_path().lexically_relative(manifests).generic_string();
     for (const std::string_view usual : {"registry.ollama.ai/", "library/"}) {
       if (name.starts_with(usual)) name.erase(0, usual.size());
     }

@@ -1,7 +1,5 @@
 #include "audio/decode.h"
 
-#include <unistd.h>
-
 #include <fstream>
 #include <numbers>
 #include <random>
@@ -9,8 +7,9 @@
 
 #include "audio/resample.h"
 #include "base/file.h"
-#include "base/strings.h"
+#include "base/platform.h"
 #include "support/errors.h"
+#include "support/system.h"
 
 namespace inferrel {
 namespace {
@@ -39,7 +38,7 @@ Samples noise(size_t count) {
 
 /// The channels differ, and their mean is `mono`.
 std::string encoded(const Samples& mono, int format, int rate, int channels = 1) {
-  const std::string path = ::testing::TempDir() + str("decode_test_{}", getpid());
+  const std::string path = unused_path("decode_test");
   {
     SndfileHandle file(path, SFM_WRITE, format, channels, rate);
     Samples frames;
@@ -82,9 +81,16 @@ TEST(Decode, EveryFormatRateAndLayoutGivesTheSound) {
   }
 }
 
+// Only Linux takes any bytes for a name.
+#ifdef __linux__
+constexpr const char* kOddName = "\n\xE9";
+#else
+constexpr const char* kOddName = "é音";
+#endif
+
 TEST(Decode, AFileGivesWhatItsBytesGiveWhateverItsName) {
   const std::string bytes = encoded(tone(440, 44100, 0.3), kFlac, 44100);
-  const std::string path = ::testing::TempDir() + str("-{}\n\xE9.mp3", getpid());
+  const std::string path = unused_path("-") + kOddName + ".mp3";
   std::ofstream(path, std::ios::binary) << bytes;
   EXPECT_EQ(read_audio(path, 48000), decode_audio(bytes, "x", 48000));
   std::filesystem::remove(path);
@@ -143,7 +149,8 @@ TEST(Decode, RefusalsNameTheInputAndTheCause) {
 class WithFfmpeg : public ::testing::Test {
  protected:
   void SetUp() override {
-    if (!run("ffmpeg -version >/dev/null 2>&1")) GTEST_SKIP() << "ffmpeg is not installed";
+    if (!run(str("ffmpeg -version >{} 2>&1", kIsWindows ? "NUL" : "/dev/null")))
+      GTEST_SKIP() << "ffmpeg is not installed";
     std::filesystem::create_directory(folder_);
     std::ofstream(folder_ + "/in.wav", std::ios::binary) << encoded(tone(440, 44100, 1), kWav, 44100, 2);
   }
@@ -154,11 +161,11 @@ class WithFfmpeg : public ::testing::Test {
   }
 
   std::string converted(const std::string& arguments, const std::string& name) const {
-    EXPECT_TRUE(run(str("cd {} && ffmpeg -v error -i in.wav {} {}", folder_, arguments, name)));
+    EXPECT_TRUE(run(str("ffmpeg -v error -i {0}/in.wav {1} {0}/{2}", folder_, arguments, name)));
     return File(folder_ + "/" + name).read_up_to(0, INT64_MAX);
   }
 
-  const std::string folder_ = ::testing::TempDir() + str("ffmpeg_test_{}", getpid());
+  const std::string folder_ = unused_path("ffmpeg_test");
 };
 
 TEST_F(WithFfmpeg, M4aFromBytesAndFromAFileOfAnyName) {
@@ -166,7 +173,7 @@ TEST_F(WithFfmpeg, M4aFromBytesAndFromAFileOfAnyName) {
   const Samples found = decode_audio(bytes, "x", 24000);
   EXPECT_NEAR(found.size(), 24000, 600);
   EXPECT_LT(distance(found, tone(440, 24000, 1)), 0.02);
-  const std::string path = folder_ + "/-i concat:a|b; $(c) %d\n'.m4a";
+  const std::string path = folder_ + (kIsWindows ? "/-i a&b; %c% '.m4a" : "/-i concat:a|b; $(c) %d\n'.m4a");
   std::ofstream(path, std::ios::binary) << bytes;
   EXPECT_EQ(read_audio(path, 24000), found);
 
@@ -181,10 +188,8 @@ TEST_F(WithFfmpeg, BareAacAndWebM) {
 }
 
 TEST(Decode, SaysThatM4aNeedsFfmpeg) {
-  const std::string path = environment({"PATH"});
-  setenv("PATH", "/absent", 1);
+  const WithVariable path("PATH", "/absent");
   EXPECT_THAT([] { decode_audio("....ftypM4A ", "take 1", 24000); }, fails_with("take 1", "install ffmpeg"));
-  setenv("PATH", path.c_str(), 1);
 }
 
 TEST(Resampler, PiecesOfAnySizeGiveOneResultWithoutAliases) {

@@ -1,13 +1,13 @@
 #include "index/index.h"
 
 #include <hwy/targets.h>
-#include <unistd.h>
 
 #include <fstream>
 
 #include "index/codes.h"
 #include "support/errors.h"
 #include "support/random.h"
+#include "support/system.h"
 
 namespace inferrel {
 namespace {
@@ -35,7 +35,7 @@ class IndexTest : public ::testing::Test {
 
   void change(const std::string& sql) const { Database(path_, true).execute(sql); }
 
-  const std::string path_ = ::testing::TempDir() + str("index_test_{}", getpid());
+  const std::string path_ = unused_path("index_test");
   const Floats x_{1, 0, 0};
 };
 

@@ -150,6 +150,11 @@ TEST(JinjaLimits, BoundWork) {
   expect_refusal(repeated("0", "{% for j in range(100000) %}{% endfor %}"), "50000000 steps");
 }
 
+TEST(JinjaLimits, SearchInLinearTime) {
+  EXPECT_EQ(outcome_on_small_stack("{{ ('a' * 3000000 + 'b').find('a' * 1000000 + 'b') }}"), "2000000");
+  EXPECT_EQ(outcome_on_small_stack("{{ 'abaabaabac'.find('abaabac') }} {{ 'aabaa'.find('aaa') }}"), "3 -1");
+}
+
 TEST(JinjaLimits, BoundMemory) {
   expect_refusal("{{ 'x' * 10 ** 18 }}", "longer than 32 MiB");
   expect_refusal("{{ 'x'.center(10 ** 18) }}", "longer than 32 MiB");

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <unistd.h>
-
+#include "base/environment.h"
 #include "cli/console.h"
 #include "cli/options/needless.h"
 #include "cli/options/run.h"
@@ -144,8 +143,7 @@ inline void add_further_sampling(CLI::App& command, ServeArguments& arguments) {
 }
 
 inline void note_unused_variables(const CLI::App& command) {
-  for (char** entry = environ; *entry; ++entry) {
-    const std::string name(*entry, std::string_view(*entry).find('='));
+  for (const std::string& name : environment_names()) {
     const auto reads_it = [&](const CLI::Option* option) { return option->get_envname() == name; };
     if (name.starts_with("LLAMA_ARG_") && command.get_options(reads_it).empty()) note(name + " has no effect here.");
   }

@@ -22,7 +22,7 @@ constexpr std::string_view kReference = "refs/main";
 void replace_file(const fs::path& path, std::string_view text) {
   fs::create_directories(path.parent_path());
   const fs::path draft = str("{}.{:08x}.tmp", path.string(), std::random_device()());
-  if (!(std::ofstream(draft) << text << std::flush)) {
+  if (!(std::ofstream(draft, std::ios::binary) << text << std::flush)) {
     const std::string fault = last_system_error();
     fs::remove(draft);
     fail("cannot write {}: {}; correct that, or set HF_HUB_CACHE", path.string(), fault);
@@ -80,7 +80,7 @@ Revision Cache::present(const std::string& commit) const {
   Revision revision{commit};
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(snapshot(commit))) {
     if (!entry.is_regular_file()) continue;
-    revision.files[entry.path().lexically_relative(snapshot(commit)).string()].size = entry.file_size();
+    revision.files[entry.path().lexically_relative(snapshot(commit)).generic_string()].size = entry.file_size();
   }
   return revision;
 }

@@ -1,11 +1,5 @@
 #include "loading/hub/file_lock.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <chrono>
 #include <thread>
 
@@ -22,18 +16,15 @@ FileLock::FileLock(const std::filesystem::path& path, const std::function<void()
   }
 }
 
-FileLock::~FileLock() { close(descriptor_); }
-
 bool FileLock::try_lock(const std::filesystem::path& path) {
-  descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  const bool locked = descriptor_ >= 0 && flock(descriptor_, LOCK_EX | LOCK_NB) == 0;
-  const std::string fault = locked || errno == EWOULDBLOCK ? "" : last_system_error();
-  // Some holders delete the file as they leave, and a lock on a deleted file excludes nobody.
-  struct stat status{};
-  if (locked && fstat(descriptor_, &status) == 0 && status.st_nlink > 0) return true;
-  if (descriptor_ >= 0) close(descriptor_);
-  if (!fault.empty()) fail("cannot lock {}: {}; correct that, or set HF_HUB_CACHE", path.string(), fault);
-  return false;
+  Descriptor file = Descriptor::for_writing(path);
+  const Descriptor::Lock lock = file ? file.try_lock() : Descriptor::Lock::failed;
+  if (lock == Descriptor::Lock::failed) {
+    fail("cannot lock {}: {}; correct that, or set HF_HUB_CACHE", path.string(), last_system_error());
+  }
+  if (lock == Descriptor::Lock::busy) return false;
+  file_ = std::move(file);
+  return true;
 }
 
 }  // namespace inferrel::hub

@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <functional>
 
+#include "base/descriptor.h"
+
 namespace inferrel::hub {
 
 /// Excludes other threads and processes, Python's `filelock` among them. The system frees it if its holder dies.
@@ -10,14 +12,11 @@ class FileLock {
  public:
   /// Calls `waiting` a few times a second until the lock is free.
   FileLock(const std::filesystem::path& path, const std::function<void()>& waiting);
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
-  ~FileLock();
 
  private:
   bool try_lock(const std::filesystem::path& path);
 
-  int descriptor_ = -1;
+  Descriptor file_;
 };
 
 }  // namespace inferrel::hub

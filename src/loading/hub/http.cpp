@@ -2,36 +2,15 @@
 
 #include <httplib.h>
 
-#include <csignal>
 #include <exception>
 #include <filesystem>
 #include <utility>
 
+#include "base/signals.h"
 #include "base/strings.h"
 
 namespace inferrel::hub {
 namespace {
-
-/// Writing to a connection that the server has closed must be an error, without changing the host program's signals.
-class PipeSignalBlock {
- public:
-  PipeSignalBlock() {
-    sigemptyset(&pipe_);
-    sigaddset(&pipe_, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &pipe_, &previous_);
-  }
-
-  ~PipeSignalBlock() {
-    sigset_t pending;
-    int taken = 0;
-    if (sigpending(&pending) == 0 && sigismember(&pending, SIGPIPE)) sigwait(&pipe_, &taken);
-    pthread_sigmask(SIG_SETMASK, &previous_, nullptr);
-  }
-
- private:
-  sigset_t pipe_;
-  sigset_t previous_;
-};
 
 void use_certificates(httplib::Client& client) {
   const std::string chosen = environment({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"});
@@ -74,7 +53,7 @@ bool use_proxy(httplib::Client& client, const Url& url) {
 }  // namespace
 
 Reply http_get(const Url& url, const Headers& headers, const BodySink& sink) {
-  const PipeSignalBlock block;
+  const auto block = block_pipe_signal();
   httplib::Client client(url.origin());
   client.set_path_encode(false);
   client.set_connection_timeout(5);

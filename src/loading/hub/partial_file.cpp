@@ -1,7 +1,6 @@
 #include "loading/hub/partial_file.h"
 
 #include <openssl/evp.h>
-#include <unistd.h>
 
 #include <array>
 #include <utility>
@@ -14,11 +13,9 @@ namespace inferrel::hub {
 PartialFile::PartialFile(std::filesystem::path path, FileInfo expected)
     : path_(std::move(path)),
       expected_(std::move(expected)),
-      file_(std::fopen(path_.c_str(), "ae"), std::fclose),
+      file_(Descriptor::for_writing(path_)),
       digest_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
-  check_written(file_ != nullptr);
-  // Unbuffered, so that whatever has arrived outlives an interrupt.
-  check_written(std::setvbuf(file_.get(), nullptr, _IONBF, 0) == 0);
+  check_written(static_cast<bool>(file_));
   restart_digest();
   const File earlier(path_);
   while (size_ < earlier.size()) {
@@ -34,7 +31,7 @@ PartialFile::PartialFile(std::filesystem::path path, FileInfo expected)
 }
 
 void PartialFile::clear() {
-  check_written(ftruncate(fileno(file_.get()), 0) == 0);
+  check_written(file_.clear());
   size_ = 0;
   restart_digest();
 }
@@ -45,7 +42,7 @@ void PartialFile::append(std::string_view bytes) {
     fail("the server sent more than the {} bytes of {}; check HF_ENDPOINT and the proxy", expected_.size,
          path_.string());
   }
-  check_written(std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) == bytes.size());
+  check_written(file_.write(size_, bytes));
   EVP_DigestUpdate(digest_.get(), bytes.data(), bytes.size());
   size_ += std::ssize(bytes);
 }
@@ -61,7 +58,7 @@ bool PartialFile::finish(const std::filesystem::path& destination) {
     return false;
   }
   // Else a power cut could leave the final name on a file with holes.
-  check_written(fsync(fileno(file_.get())) == 0);
+  check_written(file_.sync());
   std::filesystem::rename(path_, destination);
   return true;
 }

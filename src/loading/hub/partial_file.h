@@ -3,11 +3,11 @@
 #include <openssl/types.h>
 
 #include <cstdint>
-#include <cstdio>
 #include <filesystem>
 #include <memory>
 #include <string_view>
 
+#include "base/descriptor.h"
 #include "loading/hub/revision.h"
 
 namespace inferrel::hub {
@@ -32,7 +32,7 @@ class PartialFile {
 
   std::filesystem::path path_;
   FileInfo expected_;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  Descriptor file_;
   std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> digest_;
   int64_t size_ = 0;
 };

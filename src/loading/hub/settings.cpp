@@ -1,5 +1,6 @@
 #include "loading/hub/settings.h"
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/text_file.h"
@@ -12,14 +13,14 @@ namespace fs = std::filesystem;
 /// Empty when no variable is set. A "~" reaches us unexpanded from service and container files.
 fs::path path_variable(std::initializer_list<const char*> names) {
   const std::string value = environment(names);
-  return value.starts_with("~/") ? environment({"HOME"}) + value.substr(1) : value;
+  return value.starts_with("~/") ? home_folder() + value.substr(1) : value;
 }
 
 /// Empty for a user without a home folder.
 fs::path hub_home() {
   if (fs::path home = path_variable({"HF_HOME"}); !home.empty()) return home;
   if (const fs::path cache = path_variable({"XDG_CACHE_HOME"}); !cache.empty()) return cache / "huggingface";
-  const fs::path home = path_variable({"HOME"});
+  const fs::path home = home_folder();
   return home.empty() ? home : home / ".cache/huggingface";
 }
 

@@ -326,10 +326,11 @@ std::string random_id(std::string_view prefix) {
 int64_t unix_time(std::chrono::system_clock::time_point time) { return std::chrono::system_clock::to_time_t(time); }
 
 std::string iso_time(std::chrono::system_clock::time_point time) {
-  const std::time_t seconds = unix_time(time);
-  std::tm parts{};
-  char text[32];
-  return {text, std::strftime(text, sizeof text, "%FT%TZ", gmtime_r(&seconds, &parts))};
+  const auto midnight = std::chrono::floor<std::chrono::days>(time);
+  const std::chrono::year_month_day date(midnight);
+  const std::chrono::hh_mm_ss clock(std::chrono::floor<std::chrono::seconds>(time - midnight));
+  return str("{}-{:02}-{:02}T{:02}:{:02}:{:02}Z", int{date.year()}, unsigned{date.month()}, unsigned{date.day()},
+             clock.hours().count(), clock.minutes().count(), clock.seconds().count());
 }
 
 }  // namespace inferrel::server

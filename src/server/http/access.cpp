@@ -1,9 +1,8 @@
 #include "server/http/access.h"
 
-#include <arpa/inet.h>
-
 #include <algorithm>
 
+#include "base/ip_address.h"
 #include "base/strings.h"
 #include "server/failure.h"
 
@@ -16,14 +15,9 @@ std::string host_of(std::string_view authority) {
   return ascii_lowercase(authority.substr(0, authority.find(':')));
 }
 
-bool is_address(const std::string& host) {
-  in6_addr ignored;
-  return inet_pton(AF_INET, host.c_str(), &ignored) == 1 || inet_pton(AF_INET6, host.c_str(), &ignored) == 1;
-}
-
 bool is_local(const std::string& host) {
   return host == "localhost" || host.ends_with(".localhost") || host == "::1" ||
-         (host.starts_with("127.") && is_address(host));
+         (host.starts_with("127.") && is_ip_address(host));
 }
 
 bool lists(const std::vector<std::string>& list, std::string_view entry) {
@@ -56,7 +50,7 @@ bool Access::allows_host(std::string_view authority) const {
   const std::string host = host_of(authority);
   if (authority.empty() || is_local(host) || lists(options_.hosts, host)) return true;
   // A web site can own neither an address nor a name without a dot, such as a container's.
-  return !loopback_ && (is_address(host) || host.find('.') == std::string::npos);
+  return !loopback_ && (is_ip_address(host) || host.find('.') == std::string::npos);
 }
 
 bool Access::allows_origin(const HttpRequest& request) const {

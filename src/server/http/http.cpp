@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/platform.h"
 #include "base/strings.h"
 
 namespace inferrel::server {
@@ -112,7 +113,7 @@ class HttpServer::Listener final : httplib::Server {
     {
       const std::scoped_lock lock(mutex_);
       closing_ = true;
-      for (const socket_t socket : sockets_) ::shutdown(socket, SHUT_RDWR);
+      for (const socket_t socket : sockets_) httplib::detail::shutdown_socket(socket);
     }
     acceptor_.join();
   }
@@ -127,8 +128,9 @@ class HttpServer::Listener final : httplib::Server {
  private:
   void configure(const HttpOptions& options) {
     new_task_queue = [most = options.connections] { return new ConnectionThreads(most); };
-    // The default, SO_REUSEPORT, lets a second server take the same port and half of the requests.
-    set_socket_options([](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
+    // The default, SO_REUSEPORT, lets a second server take the same port and half of the requests. On Windows, so would
+    // this, and a port is free at once without it.
+    set_socket_options([](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, !kIsWindows); });
     set_tcp_nodelay(true);
     set_payload_max_length(options.body_limit);
     set_read_timeout(options.timeout);
@@ -171,8 +173,8 @@ class HttpServer::Listener final : httplib::Server {
     }
     const std::scoped_lock lock(mutex_);
     sockets_.erase(socket);
-    ::shutdown(socket, SHUT_RDWR);
-    return ::close(socket) == 0;
+    httplib::detail::shutdown_socket(socket);
+    return httplib::detail::close_socket(socket) == 0;
   }
 
   bool enter(socket_t socket) {

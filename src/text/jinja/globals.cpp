@@ -3,6 +3,7 @@
 #include <array>
 #include <ctime>
 
+#include "base/calendar.h"
 #include "text/jinja/errors.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/printing.h"
@@ -51,12 +52,9 @@ Value raise_exception(const Arguments& arguments) { throw Refusal(to_text(argume
 
 Value strftime_now(const Arguments& arguments) {
   const MarkedText pattern = arguments.required(0, "format").string().to_marked_text();
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  localtime_r(&now, &local);
   std::array<char, 1024> text{};
   spend_steps(text.size() + pattern.text.size());
-  const size_t size = std::strftime(text.data(), text.size(), pattern.text.c_str(), &local);
+  const size_t size = format_local_time(text, pattern.text, std::time(nullptr));
   if (size == 0 && !pattern.text.empty()) fail("strftime_now() gives more than {} bytes", text.size());
   return String({text.data(), size}, pattern.literal.empty() ? Origin::template_text : Origin::message);
 }

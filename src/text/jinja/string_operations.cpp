@@ -30,14 +30,30 @@ Values split_at_spaces(const String& text, int64_t limit) {
   return words;
 }
 
+/// string_view::find may compare all of `part` at each place, and not every system has memmem. This is
+/// Knuth, Morris and Pratt's search.
+size_t find_in_linear_time(std::string_view text, std::string_view part, size_t from) {
+  if (part.size() == 1) return text.find(part[0], from);
+  std::vector<uint32_t> borders(part.size());  // of each start of `part`: its longest end that is a start too
+  const auto extended = [&](uint32_t matched, char next) {
+    while (matched > 0 && part[matched] != next) matched = borders[matched - 1];
+    return matched + (part[matched] == next ? 1 : 0);
+  };
+  for (size_t at = 1; at < part.size(); ++at) borders[at] = extended(borders[at - 1], part[at]);
+  uint32_t matched = 0;
+  for (size_t at = from; at < text.size(); ++at) {
+    matched = extended(matched, text[at]);
+    if (matched == part.size()) return at + 1 - matched;
+  }
+  return kNotFound;
+}
+
 }  // namespace
 
 size_t find_first(std::string_view text, std::string_view part, size_t from) {
   if (part.empty()) return from;
   if (part.size() > text.size() - from) return kNotFound;
-  // Unlike string_view::find, memmem is linear on any input.
-  const void* found = memmem(text.data() + from, text.size() - from, part.data(), part.size());
-  const size_t offset = found ? static_cast<const char*>(found) - text.data() : kNotFound;
+  const size_t offset = find_in_linear_time(text, part, from);
   spend_on_bytes(std::min(offset, text.size()) - from + part.size());
   return offset;
 }

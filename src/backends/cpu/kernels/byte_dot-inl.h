@@ -141,9 +141,38 @@ struct WinogradDot : QuadDot<Layout> {
   }
 };
 
-#if HWY_TARGET == HWY_AVX2
+#if HWY_TARGET_IS_NEON
+/// For ARM, which multiplies bytes of one signedness. Codes pass for signed ones; 8-bit codes are moved down first.
 template <BlockLayout Layout>
-using ByteDot = std::conditional_t<Layout.bits == 8, WinogradDot<Layout>, PairDot<Layout>>;
+struct SignedDot : QuadDot<Layout> {
+  static constexpr int kShift = Layout.bits == 8 ? 128 : 0;
+  static constexpr bool kHasOffset = Layout.zero != kShift;
+  using Weights = VI8;
+
+  static HWY_INLINE VI32 store(VI32 inputs, int8_t* out) {
+    return hn::MulAdd(inputs, hn::Set(di32, kShift), QuadDot<Layout>::store(inputs, out));
+  }
+  static HWY_INLINE Weights weights(VU8 codes) { return hn::BitCast(di8, hn::Xor(codes, hn::Set(du8, kShift))); }
+  static HWY_INLINE VU8 codes(Weights weights) { return hn::Xor(hn::BitCast(du8, weights), hn::Set(du8, kShift)); }
+
+  static HWY_INLINE VI32 add(VI32 sum, Weights codes, const int8_t* quad) {
+    const int8x16_t inputs = broadcast(di8, quad).raw;
+#if HWY_TARGET == HWY_NEON
+    // The intrinsic would need a compiler target that Highway does not have.
+    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(codes.raw), "w"(inputs));
+    return sum;
+#else
+    const int16x8_t low = vmull_s8(vget_low_s8(codes.raw), vget_low_s8(inputs));
+    return VI32(vpadalq_s16(sum.raw, vpaddq_s16(low, vmull_high_s8(codes.raw, inputs))));
+#endif
+  }
+};
+
+template <BlockLayout Layout>
+using ByteDot = SignedDot<Layout>;
+#elif HWY_TARGET == HWY_AVX2
+template <BlockLayout Layout>
+using ByteDot = std::conditional_t<Layout.bits == 8, WinogradDot<Layout>, PairDot<Layout> >;
 #else
 template <BlockLayout Layout>
 using ByteDot = QuadDot<Layout>;

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/tiles.h"
+#include "base/processor.h"
 
 namespace inferrel::cpu {
 
@@ -20,10 +21,16 @@ HWY_VISIT_TARGETS(INFERREL_DECLARE)
 
 namespace {
 
+/// On ARM, the HWY_NEON kernels need dot products, and not the AES that Highway would look for.
+int64_t usable_targets() {
+  if (HWY_ARCH_ARM_A64) return HWY_NEON_WITHOUT_AES | (has_arm_dot_product() ? HWY_NEON : 0);
+  return hwy::SupportedTargets();
+}
+
 std::vector<Kernels> find_kernels() {
   std::map<int64_t, Kernels> found;  // Highway numbers the better targets lower
 #define INFERREL_COLLECT(target, space)                           \
-  if (hwy::SupportedTargets() & (target)) {                       \
+  if (usable_targets() & (target)) {                              \
     Kernels& kernels = found[target] = {hwy::TargetName(target)}; \
     space::add_attention_kernels(kernels);                        \
     space::add_encoder_kernels(kernels);                          \

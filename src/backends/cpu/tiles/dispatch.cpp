@@ -1,5 +1,5 @@
 #include "backends/cpu/tiles/amx.h"
-#include "base/tile_permission.h"
+#include "base/processor.h"
 
 namespace inferrel::cpu {
 
