@@ -11,18 +11,18 @@ list(APPEND CMAKE_INSTALL_RPATH ${origin}/../lib)
 
 if(INFERREL_BOOTSTRAP)
   find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
-  execute_process(COMMAND ${Python3_EXECUTABLE} ${PROJECT_SOURCE_DIR}/scripts/bootstrap.py libraries
+  # conda-forge builds for another compiler on Windows, so there the libraries are MSYS2's, but for one.
+  set(environment libraries)
+  if(WIN32)
+    set(environment httplib)
+  endif()
+  execute_process(COMMAND ${Python3_EXECUTABLE} ${PROJECT_SOURCE_DIR}/scripts/bootstrap.py ${environment}
                   COMMAND_ERROR_IS_FATAL ANY)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS environments/libraries.txt)
-  set(bootstrapped ${PROJECT_SOURCE_DIR}/.deps/libraries)
-  if(WIN32)
-    list(PREPEND CMAKE_PREFIX_PATH ${bootstrapped}/Library)
-  else()
-    list(PREPEND CMAKE_PREFIX_PATH ${bootstrapped})
-    # conda-forge's C++ libraries need the newer libstdc++ or libc++ that comes with them.
-    link_directories(${bootstrapped}/lib)
-    list(APPEND CMAKE_INSTALL_RPATH ${bootstrapped}/lib)
-  endif()
+  list(PREPEND CMAKE_PREFIX_PATH ${PROJECT_SOURCE_DIR}/.deps/${environment})
+  # conda-forge's C++ libraries need the newer libstdc++ or libc++ that comes with them.
+  link_directories(${PROJECT_SOURCE_DIR}/.deps/${environment}/lib)
+  list(APPEND CMAKE_INSTALL_RPATH ${PROJECT_SOURCE_DIR}/.deps/${environment}/lib)
   if(APPLE)
     # That libc++ has from_chars for floats, which the system's lacks before macOS 26.
     add_compile_definitions(_LIBCPP_DISABLE_AVAILABILITY)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Install into .deps/NAME the conda-forge packages of environments/NAME.txt, or XGrammar, unless they are there."""
+"""Install into .deps/NAME the conda-forge packages of environments/NAME.txt, or one library, unless they are there."""
 
 import argparse
 import asyncio
@@ -11,6 +11,7 @@ import sys
 import tempfile
 import zlib
 from pathlib import Path
+from types import ModuleType
 
 ROOT = Path(__file__).resolve().parent.parent
 DEPS = ROOT / ".deps"
@@ -18,13 +19,18 @@ CHANNEL = "conda-forge"
 XGRAMMAR = "xgrammar==0.2.8 --hash=sha256:8305646fd2b319d6c3003f51a1665e54cbbe9cba1fb636bc41d0b46434ccbb80"
 
 
-def install_with_rattler(specs: list[str], prefix: Path) -> None:
-    """For machines with no conda client: py-rattler is the conda project's solver, and pip can fetch it."""
+def import_rattler() -> ModuleType:
+    """py-rattler is the conda project's solver, and pip can fetch it."""
     target = DEPS / "rattler"
     if not target.exists():
         subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", target, "py-rattler"], check=True)
     sys.path.insert(0, str(target))
-    rattler = importlib.import_module("rattler")
+    return importlib.import_module("rattler")
+
+
+def install_with_rattler(specs: list[str], prefix: Path) -> None:
+    """For machines with no conda client."""
+    rattler = import_rattler()
 
     async def install() -> None:
         matches = [rattler.MatchSpec(spec) for spec in specs]
@@ -37,6 +43,25 @@ def install_with_rattler(specs: list[str], prefix: Path) -> None:
 def stamp_of(prefix: Path, recipe: str) -> Path:
     """The file whose presence says that this recipe was installed to its end."""
     return prefix / f"installed-{zlib.crc32(recipe.encode()):08x}.txt"
+
+
+def ensure_httplib() -> None:
+    """For Windows, whose libraries are MSYS2's but for this one. It is a header, so any platform's package will do."""
+    lines = (ROOT / "environments" / "libraries.txt").read_text(encoding="utf-8").splitlines()
+    (spec,) = (line for line in lines if line.startswith("cpp-httplib"))
+    prefix = DEPS / "httplib"
+    stamp = stamp_of(prefix, spec)
+    if stamp.exists():
+        return
+    shutil.rmtree(prefix, ignore_errors=True)
+    rattler = import_rattler()
+
+    async def install() -> None:
+        (records,) = await rattler.Gateway().query([CHANNEL], ["linux-64"], [spec], recursive=False)
+        await rattler.install([max(records, key=lambda record: record.version)], prefix, show_progress=False)
+
+    asyncio.run(install())
+    stamp.write_text(spec, encoding="utf-8")
 
 
 def ensure_xgrammar() -> None:
@@ -59,8 +84,9 @@ def ensure_xgrammar() -> None:
         (archive,) = work.glob("*.tar.gz")
         run("cmake", "-E", "tar", "xf", archive)
         source = work / archive.name.removesuffix(".tar.gz")
-        run("cmake", "-S", project, "-B", "build", f"-DSOURCE={source}", f"-DCMAKE_INSTALL_PREFIX={prefix}")
-        jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or len(os.sched_getaffinity(0))
+        run("cmake", "-S", project, "-B", "build", f"-DSOURCE:PATH={source}", f"-DCMAKE_INSTALL_PREFIX={prefix}")
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+        jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or cores
         run("cmake", "--build", "build", "--target", "install", "--parallel", jobs)
     stamp.write_text(XGRAMMAR, encoding="utf-8")
 
@@ -85,10 +111,12 @@ def ensure(name: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     environments = sorted(path.stem for path in (ROOT / "environments").glob("*.txt"))
-    parser.add_argument("names", nargs="+", choices=[*environments, "xgrammar"])
+    parser.add_argument("names", nargs="+", choices=[*environments, "httplib", "xgrammar"])
     for name in parser.parse_args().names:
         if name == "xgrammar":
             ensure_xgrammar()
+        elif name == "httplib":
+            ensure_httplib()
         else:
             ensure(name)
 
