@@ -42,15 +42,33 @@ struct Answer {
   Usage usage{};
   Ending ending = Ending::natural;
   std::string stop_string{};
+  bool was_stopped = false;  ///< By a stop string, a limit on its lines or Generation::cancel.
 
   /// All its parts of a kind, joined.
   std::string text(Part::Kind kind) const;
   /// Those that came since the last piece of a stream.
   std::span<const ScoredToken> fresh_tokens() const { return std::span(tokens).subspan(tokens_told); }
+  /// As OpenAI's API words the ending.
+  const char* finish_reason() const {
+    return is_cut_short() ? "length" : ending == Ending::calls ? "tool_calls" : "stop";
+  }
   bool is_cut_short() const { return ending == Ending::token_limit || ending == Ending::context_full; }
 };
 
 using Answers = std::span<const Answer>;
+
+/// Is told how answers grow, in order. The steps of different answers may alternate. The part meant is the answer's
+/// last.
+class Audience {
+ public:
+  virtual ~Audience() = default;
+
+  virtual void begin_part(const Answer& /*answer*/) {}
+  /// `text` has just been added to the part.
+  virtual void piece(const Answer& answer, std::string_view text) = 0;
+  virtual void end_part(const Answer& /*answer*/) {}
+  virtual void end_answer(const Answer& /*answer*/) {}
+};
 
 void add_usage(const Usage& usage, Usage& total);
 

@@ -27,7 +27,17 @@ class Caller {
 
   /// Waits until `done` holds, unless `check` throws first.
   void wait(std::condition_variable& changed, std::unique_lock<std::mutex>& lock, const auto& done) const {
-    while (!changed.wait_for(lock, kCheckInterval, done)) check();
+    while (!changed.wait_for(lock, kCheckInterval, done)) {
+      // A check may be slow, and the model's thread needs the lock.
+      lock.unlock();
+      try {
+        check();
+      } catch (...) {
+        lock.lock();
+        throw;
+      }
+      lock.lock();
+    }
   }
 
  private:

@@ -5,12 +5,8 @@ namespace {
 
 using Samples = std::vector<float>;
 
-/// A recording counts as a whole batch.
-int64_t size_of(const EmbeddingService::Input& input, int64_t batch) {
-  if (const auto* text = std::get_if<PreparedText>(&input)) return std::ssize(text->tokens);
-  if (const auto* pair = std::get_if<TokenPair>(&input)) return std::ssize(pair->tokens);
-  return batch;
-}
+/// As much work as a second of sound.
+constexpr int64_t kTokensInSecond = 25;
 
 }  // namespace
 
@@ -38,6 +34,15 @@ EmbeddingService::~EmbeddingService() {
 const AudioEmbedder& EmbeddingService::audio() const {
   if (!audio_) fail("this model cannot embed audio; send text, or use an audio model");
   return *audio_;
+}
+
+void EmbeddingService::truncate(PreparedText& text) const {
+  const int64_t excess = std::ssize(text.tokens) - texts_.longest_input();
+  if (excess <= 0) return;
+  // What the tokenizer puts after every text, such as [SEP], must stay.
+  const std::vector<Token> frame = texts_.model().tokenizer().encode("");
+  const auto end = std::mismatch(frame.rbegin(), frame.rend(), text.tokens.rbegin()).second.base();
+  text.tokens.erase(end - excess, end);
 }
 
 std::vector<EmbeddingService::Result> EmbeddingService::run(std::vector<Input> inputs, const Caller& caller) {
@@ -74,6 +79,12 @@ void EmbeddingService::work() {
   }
 }
 
+int64_t EmbeddingService::size_of(const Input& input) const {
+  if (const auto* text = std::get_if<PreparedText>(&input)) return std::ssize(text->tokens);
+  if (const auto* pair = std::get_if<TokenPair>(&input)) return std::ssize(pair->tokens);
+  return 1 + std::ssize(std::get<Samples>(input)) * kTokensInSecond / audio().sample_rate();
+}
+
 /// An input from each job in turn, for as long as they fit and are of one kind.
 std::vector<EmbeddingService::Item> EmbeddingService::take_batch() {
   const auto next_input = [&]() -> const Input& { return jobs_.front()->inputs[jobs_.front()->taken]; };
@@ -81,29 +92,30 @@ std::vector<EmbeddingService::Item> EmbeddingService::take_batch() {
   std::vector<Item> batch;
   int64_t tokens = 0;
   do {
-    tokens += size_of(next_input(), batch_tokens_);
+    tokens += size_of(next_input());
     const std::shared_ptr<Job> job = std::move(jobs_.front());
     jobs_.pop_front();
     batch.push_back({job, job->taken++});
     if (job->taken < job->inputs.size()) jobs_.push_back(job);
-  } while (!jobs_.empty() && next_input().index() == kind &&
-           tokens + size_of(next_input(), batch_tokens_) <= batch_tokens_);
+  } while (!jobs_.empty() && next_input().index() == kind && tokens + size_of(next_input()) <= batch_tokens_);
   return batch;
 }
 
 void EmbeddingService::evaluate(std::span<const Item> batch) {
   std::vector<PreparedText> texts;
   std::vector<TokenPair> pairs;
-  for (const auto& [job, index] : batch) {
-    const Input& input = job->inputs[index];
+  for (const Item& item : batch) {
+    const Input& input = item.job->inputs[item.index];
     if (const auto* text = std::get_if<PreparedText>(&input)) {
       texts.push_back(*text);
     } else if (const auto* pair = std::get_if<TokenPair>(&input)) {
       pairs.push_back(*pair);
     } else if (audio_) {
-      job->results[index] = {audio_->embed(std::get<Samples>(input)).song};
+      audio_->add(std::get<Samples>(input),
+                  [item](AudioVectors vectors) { item.job->results[item.index] = {std::move(vectors.song)}; });
     }
   }
+  if (audio_) audio_->flush();
   const auto receive = [&](size_t place, const Rows& rows) {
     Result& result = batch[place].job->results[batch[place].index];
     result.clear();

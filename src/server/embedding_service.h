@@ -26,6 +26,8 @@ class EmbeddingService {
   const Embedder& texts() const { return texts_; }
   /// Fails if the model cannot hear.
   const AudioEmbedder& audio() const;
+  /// Cuts the end off a text that is too long for the model.
+  void truncate(PreparedText& text) const;
 
   /// A result for each input, in order. Throws a Failure if the queue is full, the model fails or the caller leaves.
   std::vector<Result> run(std::vector<Input> inputs, const Caller& caller);
@@ -38,6 +40,7 @@ class EmbeddingService {
   };
 
   void work();
+  int64_t size_of(const Input& input) const;
   std::vector<Item> take_batch();
   void evaluate(std::span<const Item> batch);
   void evaluate_or_fail(std::span<const Item> batch);

@@ -42,20 +42,21 @@ struct Generation::Event {
 };
 
 struct Generation::Mailbox {
-  bool streams;
-  std::mutex mutex{};
-  std::condition_variable arrived{};
-  std::vector<Event> events{};
-  bool urgent = false;
+  std::mutex mutex;
+  std::condition_variable arrived;
+  std::vector<Event> events;
+  bool streams = false;
+  bool has_ending = false;
+
+  bool is_urgent() const { return has_ending || (streams && !events.empty()); }
 
   /// Only a stream's thread is woken for each token, since it takes a core from the model.
   void post(Event event) {
-    const bool wakes = streams || !event.kind;
-    {
-      const std::scoped_lock lock(mutex);
-      events.push_back(std::move(event));
-      urgent |= wakes;
-    }
+    std::unique_lock lock(mutex);
+    has_ending |= !event.kind;
+    events.push_back(std::move(event));
+    const bool wakes = is_urgent();
+    lock.unlock();
     if (wakes) arrived.notify_one();
   }
 };
@@ -132,7 +133,7 @@ class Generation::Reporter {
 Generation::Generation(Lease model, const Query& query, const ServerOptions& options)
     : model_(std::move(model)),
       options_(options),
-      mailbox_(new Mailbox{query.stream}),
+      mailbox_(std::make_shared<Mailbox>()),
       adds_end_token_(query.lists_end_token && !query.alternatives) {
   if (query.copies > kMostAnswers / std::ssize(query.prompts)) {
     fail("a request may ask for {} answers at most, over all its prompts; split it", kMostAnswers);
@@ -188,24 +189,25 @@ void Generation::submit(const Query& query, const Prompt& prompt, int64_t copy) 
   ++unfinished_;
 }
 
-void Generation::advance(const Caller& caller, Narrator* narrator, Seconds patience) {
+void Generation::advance(const Caller& caller, Audience* audience, Seconds patience) {
   std::vector<Event> events;
   {
     const Clock::time_point start = Clock::now();
     std::unique_lock lock(mailbox_->mutex);
-    caller.wait(mailbox_->arrived, lock, [&] { return mailbox_->urgent || Clock::now() - start > patience; });
-    mailbox_->urgent = false;
+    mailbox_->streams = audience != nullptr;
+    caller.wait(mailbox_->arrived, lock, [&] { return mailbox_->is_urgent() || Clock::now() - start > patience; });
+    mailbox_->has_ending = false;
     events.swap(mailbox_->events);
   }
-  for (Event& event : events) apply(event, narrator);
+  for (Event& event : events) apply(event, audience);
 }
 
-void Generation::apply(Event& event, Narrator* narrator) {
+void Generation::apply(Event& event, Audience* audience) {
   using Kind = TextEvent::Kind;
   Answer& answer = answers_[event.answer];
   if (event.kind == Kind::reasoning) answer.reasoning_tokens += std::ssize(event.tokens);
   std::ranges::move(event.tokens, std::back_inserter(answer.tokens));
-  if (!event.kind) return finish(answer, narrator);
+  if (!event.kind) return finish(answer, audience);
   if (event.kind == Kind::stop_string) {
     answer.stop_string = std::move(event.text);
     return;
@@ -215,19 +217,19 @@ void Generation::apply(Event& event, Narrator* narrator) {
                                                           : Part::Kind::call;
   const bool starts_call = event.kind == Kind::call_start;
   if (starts_call || answer.parts.empty() || answer.parts.back().kind != kind) {
-    if (narrator && !answer.parts.empty()) narrator->end_part(answer);
+    if (audience && !answer.parts.empty()) audience->end_part(answer);
     answer.parts.push_back({.kind = kind, .name = starts_call ? event.text : "", .id = std::move(event.id)});
     answer.calls += starts_call;
-    if (narrator) narrator->begin_part(answer);
+    if (audience) audience->begin_part(answer);
     if (starts_call) return;
   }
   answer.parts.back().text += event.text;
-  if (!narrator) return;
-  narrator->piece(answer, event.text);
+  if (!audience) return;
+  audience->piece(answer, event.text);
   answer.tokens_told = answer.tokens.size();
 }
 
-void Generation::finish(Answer& answer, Narrator* narrator) {
+void Generation::finish(Answer& answer, Audience* audience) {
   const Sequence& sequence = *sequences_[answer.index];
   sequence.wait();
   try {
@@ -236,6 +238,7 @@ void Generation::finish(Answer& answer, Narrator* narrator) {
     throw as_failure(std::current_exception(), 500);
   }
   answer.usage = sequence.usage();
+  answer.was_stopped = sequence.finish() == Finish::stopped;
   if (adds_end_token_ && sequence.finish() == Finish::end_token) {
     const Token token = sequence.generated().back();
     answer.tokens.push_back({token, model_->token_text(token)});
@@ -248,9 +251,9 @@ void Generation::finish(Answer& answer, Narrator* narrator) {
     answer.ending = Ending::calls;
   }
   --unfinished_;
-  if (!narrator) return;
-  if (!answer.parts.empty()) narrator->end_part(answer);
-  narrator->end_answer(answer);
+  if (!audience) return;
+  if (!answer.parts.empty()) audience->end_part(answer);
+  audience->end_answer(answer);
 }
 
 }  // namespace inferrel::server

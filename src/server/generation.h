@@ -6,8 +6,6 @@
 
 namespace inferrel::server {
 
-class Narrator;
-
 /// A query on its way through a model's service, as seen by the thread that waits for it.
 class Generation {
  public:
@@ -21,9 +19,11 @@ class Generation {
   Answers answers() const { return answers_; }
   bool is_done() const { return unfinished_ == 0; }
 
-  /// Waits for news, for `patience` at most, and adds it to the answers. A stream's narrator is told each step.
+  /// Waits for news, for `patience` at most, and adds it to the answers. A stream's audience is told each step.
   /// Throws a Failure if an answer fails or the caller does.
-  void advance(const Caller& caller, Narrator* narrator = nullptr, Seconds patience = Seconds::max());
+  void advance(const Caller& caller, Audience* audience = nullptr, Seconds patience = Seconds::max());
+  /// Ends the answers at the model's next step. Any thread may call it.
+  void cancel();
 
  private:
   struct Event;
@@ -31,9 +31,8 @@ class Generation {
   class Reporter;
 
   void submit(const Query& query, const Prompt& prompt, int64_t copy);
-  void apply(Event& event, Narrator* narrator);
-  void finish(Answer& answer, Narrator* narrator);
-  void cancel();
+  void apply(Event& event, Audience* audience);
+  void finish(Answer& answer, Audience* audience);
 
   Lease model_;
   const ServerOptions& options_;

@@ -16,6 +16,7 @@ class LoadedModel {
 
   const std::string& name() const { return name_; }
   const Model& model() const { return *model_; }
+  const std::shared_ptr<const Model>& shared_model() const { return model_; }
   const Tokenizer& tokenizer() const { return model_->tokenizer(); }
   bool generates() const { return service_ != nullptr; }
   /// Of a prompt with its answer, or of an input. 0 for a model that takes no text.

@@ -9,19 +9,12 @@
 namespace inferrel::server {
 
 /// Tells a query's answers in one dialect: whole, or as a stream. By default a stream is of server-sent events.
-class Narrator {
+class Narrator : public Audience {
  public:
-  virtual ~Narrator() = default;
-
   virtual Json whole(Answers answers) = 0;
 
-  // A stream's events, in their order. Those of different answers may alternate. The part meant is the answer's last.
+  // Before and after all other steps of a stream.
   virtual void begin(Answers /*answers*/) {}
-  virtual void begin_part(const Answer& /*answer*/) {}
-  /// `text` has just been added to the part.
-  virtual void piece(const Answer& answer, std::string_view text) = 0;
-  virtual void end_part(const Answer& /*answer*/) {}
-  virtual void end_answer(const Answer& answer) = 0;
   virtual void end(Answers /*answers*/) {}
 
   /// Ends the stream early, at any point.

@@ -48,7 +48,7 @@ Conversation read_messages(const Call& call) {
     if (tool["type"].string("custom") == "custom") {
       conversation.tools.push_back(read_tool(tool, "input_schema"));
     } else {
-      skip_hosted_tool(call, tool);
+      skip_hosted_tool(call.options, tool);
     }
   }
   read_tool_choice(body["tool_choice"], conversation);

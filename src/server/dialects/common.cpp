@@ -193,8 +193,8 @@ Tool read_tool(const Field& function, std::string_view schema_key) {
           function["strict"].flag(false)};
 }
 
-void skip_hosted_tool(const Call& call, const Field& tool) {
-  if (call.options.ignore_unknown_tools) return;
+void skip_hosted_tool(const ServerOptions& options, const Field& tool) {
+  if (options.ignore_unknown_tools) return;
   tool.refuse(
       str("is of type \"{}\", but only functions can be called; leave it out, or start the server with "
           "--ignore-unknown-tools",
@@ -216,8 +216,7 @@ void read_tool_choice(const Field& choice, Conversation& conversation) {
   }
 }
 
-Conversation read_conversation(const Call& call) {
-  const Field& body = call.body;
+Conversation read_conversation(const Field& body, const ServerOptions& options) {
   Conversation conversation;
   for (const Field& message : body["messages"].items()) conversation.messages.push_back(read_message(message));
   if (conversation.messages.empty()) body["messages"].refuse("is missing or empty; give at least one message");
@@ -225,13 +224,13 @@ Conversation read_conversation(const Call& call) {
     if (tool["type"].string("function") == "function") {
       conversation.tools.push_back(read_tool(tool["function"]));
     } else {
-      skip_hosted_tool(call, tool);
+      skip_hosted_tool(options, tool);
     }
   }
   if (body["functions"]) body["functions"].refuse("is the old form of tools; send tools instead");
   read_tool_choice(body["tool_choice"], conversation);
   conversation.parallel_tool_calls = body["parallel_tool_calls"].flag(true);
-  conversation.continue_final_message = body["continue_final_message"].flag(call.options.continue_final_message);
+  conversation.continue_final_message = body["continue_final_message"].flag(options.continue_final_message);
   conversation.reasoning_effort = body["reasoning_effort"].string("");
   if (const Field more = body["chat_template_kwargs"]) conversation.template_arguments = more.object().dump();
   return conversation;

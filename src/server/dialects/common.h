@@ -25,13 +25,13 @@ void append_line(std::string& text, std::string_view more);
 Tool read_tool(const Field& function, std::string_view schema_key = "parameters");
 
 /// Refuses a tool that the API's owner would run, such as a web search, unless the server is told to leave those out.
-void skip_hosted_tool(const Call& call, const Field& tool);
+void skip_hosted_tool(const ServerOptions& options, const Field& tool);
 
 /// "auto", "none", "required", or an object that names a function.
 void read_tool_choice(const Field& choice, Conversation& conversation);
 
 /// The messages and tools of OpenAI's chat. Ollama's differ only in some names, which are read too.
-Conversation read_conversation(const Call& call);
+Conversation read_conversation(const Field& body, const ServerOptions& options);
 
 /// OpenAI's `response_format`, or the `format` of the Responses API and of Anthropic's.
 void read_format(const Field& format, AnswerForm& form);

@@ -108,7 +108,7 @@ Reply detokenize(const Call& call) {
 }
 
 Reply apply_template(const Call& call) {
-  const Conversation conversation = with_defaults(read_conversation(call), call.options);
+  const Conversation conversation = with_defaults(read_conversation(call.body, call.options), call.options);
   return json_reply({{"prompt", call.model()->requests().prompt(conversation).text}});
 }
 

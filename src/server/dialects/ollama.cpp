@@ -123,7 +123,7 @@ Reply load_or_unload(const Call& call) {
 Reply ollama_chat(const Call& call) {
   if (call.body["messages"].is_blank()) return load_or_unload(call);
   Query query = read_query(call.body);
-  query.prompts.emplace_back(with_thinking(read_conversation(call), call.body["think"]));
+  query.prompts.emplace_back(with_thinking(read_conversation(call.body, call.options), call.body["think"]));
   return generate<LineNarrator>(call, ollama_model(call), query);
 }
 

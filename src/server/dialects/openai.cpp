@@ -7,10 +7,6 @@
 namespace inferrel::server {
 namespace {
 
-const char* finish_reason(const Answer& answer) {
-  return answer.is_cut_short() ? "length" : answer.ending == Ending::calls ? "tool_calls" : "stop";
-}
-
 Json usage_json(Answers answers, int64_t copies) {
   const Usage usage = total_usage(answers, copies);
   int64_t reasoning = 0;
@@ -63,7 +59,7 @@ class ChoiceNarrator : public Narrator {
   Json choice(const Answer& answer, const Json& members, bool is_last, bool with_scores = true) {
     Json result{{"index", answer.index}};
     result.update(members);
-    result["finish_reason"] = is_last ? Json(finish_reason(answer)) : Json();
+    result["finish_reason"] = is_last ? Json(answer.finish_reason()) : Json();
     result["logprobs"] = scored_ && with_scores ? scores(answer) : Json();
     return result;
   }
@@ -187,7 +183,7 @@ Query read_choices(const Field& body) {
 Reply openai_chat(const Call& call) {
   const Field& body = call.body;
   Query query = read_choices(body);
-  query.prompts.emplace_back(read_conversation(call));
+  query.prompts.emplace_back(read_conversation(call.body, call.options));
   if (body["audio"]) body["audio"].refuse("cannot be used: inferrel answers only in text");
   if (body["web_search_options"]) body["web_search_options"].refuse("cannot be used: inferrel does not search");
   if (body["logprobs"].flag(false)) query.alternatives = read_alternatives(body["top_logprobs"]);

@@ -64,7 +64,7 @@ Conversation read_input(const Call& call) {
     if (const std::string type = tool["type"].string(); type == "function" || type == "custom") {
       conversation.tools.push_back(type == "function" ? read_tool(tool) : read_custom_tool(tool));
     } else {
-      skip_hosted_tool(call, tool);
+      skip_hosted_tool(call.options, tool);
     }
   }
   read_tool_choice(body["tool_choice"], conversation);

@@ -59,13 +59,7 @@ class InputReader {
 
   PreparedText read_string(const std::string& text, const Field& item) {
     PreparedText prepared = service_.texts().prepare(text, prompt_name_);
-    if (const int64_t excess = std::ssize(prepared.tokens) - service_.texts().longest_input();
-        truncates_ && excess > 0) {
-      // What the tokenizer puts after every text, such as [SEP], must stay.
-      const std::vector<Token> frame = model_.tokenizer().encode("");
-      const auto end = std::mismatch(frame.rbegin(), frame.rend(), prepared.tokens.rbegin()).second.base();
-      prepared.tokens.erase(end - excess, end);
-    }
+    if (truncates_) service_.truncate(prepared);
     return checked(std::move(prepared), item);
   }
 
