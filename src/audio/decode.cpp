@@ -143,11 +143,8 @@ struct Piped {
 };
 
 void check_rate(int rate, std::string_view name) {
-  // A lower one would multiply a small file's size many times over, and a higher one the work for a second of sound.
-  constexpr int kLowest = 1000;
-  constexpr int kHighest = 768000;
-  if (rate < kLowest || rate > kHighest) {
-    fail("{} claims {} samples a second; give a file with {} to {}", name, rate, kLowest, kHighest);
+  if (rate < kLowestSampleRate || rate > kHighestSampleRate) {
+    fail("{} claims {} samples a second; give a file with {} to {}", name, rate, kLowestSampleRate, kHighestSampleRate);
   }
 }
 

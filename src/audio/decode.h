@@ -9,6 +9,10 @@ namespace inferrel {
 /// In seconds. Its samples take 2.8 GB at 48 kHz.
 inline constexpr double kLongestRecording = 4 * 3600;
 
+// A lower rate would multiply a small file's size many times over, and a higher one the work for a second of sound.
+inline constexpr int kLowestSampleRate = 1000;
+inline constexpr int kHighestSampleRate = 768000;
+
 /// A recording's samples, with its channels averaged, at `sample_rate`. Its content decides the format, never its name.
 /// A file that was cut short gives the sound that it holds. One that is empty, damaged or too long fails.
 std::vector<float> read_audio(const std::filesystem::path& path, int64_t sample_rate,

@@ -7,8 +7,8 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text_file.h"
+#include "text/document.h"
 #include "text/tokenizers/characters.h"
-#include "text/utf8_text.h"
 
 namespace inferrel::cli {
 
@@ -53,11 +53,8 @@ std::string harmless(std::string_view text) {
 }
 
 std::string read_document(const std::string& file) {
-  std::string text =
-      file == "-" ? checked_utf8(without_byte_order_mark(read_standard_input(), "standard input"), "standard input")
-                  : checked_utf8(read_text_file(file), file);
-  if (text.ends_with('\n')) text.resize(text.size() - (text.ends_with("\r\n") ? 2 : 1));
-  return text;
+  if (file != "-") return as_document(read_text_file(file), file);
+  return as_document(without_byte_order_mark(read_standard_input(), "standard input"), "standard input");
 }
 
 std::optional<std::string> read_text(const TextArguments& arguments) {

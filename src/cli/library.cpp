@@ -5,8 +5,10 @@
 #include <fmt/ranges.h>
 
 #include <charconv>
+#include <fstream>
 #include <iostream>
 
+#include "base/file.h"
 #include "base/strings.h"
 #include "base/text_file.h"
 #include "cli/console.h"
@@ -19,15 +21,6 @@ namespace inferrel::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-ModelRecipe recipe_of(const CommonArguments& common, const std::string& pooling) {
-  std::error_code ignored;
-  ModelRecipe recipe{fs::exists(common.model, ignored) ? fs::absolute(common.model).string() : common.model};
-  if (!common.quantization.empty()) recipe.options["quantize"] = common.quantization;
-  if (common.hidden_state) recipe.options["layer"] = std::to_string(*common.hidden_state);
-  if (!pooling.empty()) recipe.options["pooling"] = pooling;
-  return recipe;
-}
 
 FileEmbedder open_embedder(const CommonArguments& common, const std::string& pooling, bool takes_words) {
   Definition definition = open_embedding_definition(common, pooling);
@@ -57,6 +50,15 @@ Index open_index(const std::string& folder_or_index, int threads) {
   const fs::path path = index_path(folder_or_index);
   if (!fs::exists(path)) fail("there is no index at {}; make one with `inferrel index MODEL FOLDER`", path.string());
   return Index(path, Index::Access::existing, threads);
+}
+
+/// Not open if there is no file to open.
+std::ifstream open_records(const std::string& path) {
+  if (path.empty() || path == "-") return {};
+  if (fs::is_directory(path)) fail("{} is a folder; for Parquet, use the inferrel command of the Python package", path);
+  std::ifstream file(fs::path(path), std::ios::binary);
+  if (!file) fail("cannot read {}: {}; check the path", path, last_system_error());
+  return file;
 }
 
 /// Through its shortest decimal form, so that 0.3 is not shown as 0.30000001192092896.
@@ -96,23 +98,24 @@ void print_tags(const Record& source, std::vector<Tag> tags, std::optional<size_
 
 void update_index(const CommonArguments& common, const IndexArguments& arguments) {
   if (!fs::is_directory(arguments.folder)) fail("{} is not a folder; name the folder to index", arguments.folder);
+  std::ifstream records = open_records(arguments.records);
   FileEmbedder embedder = open_embedder(common, arguments.pooling, false);
   Index index(index_path(arguments.index.empty() ? arguments.folder : arguments.index), Index::Access::create);
 
   Progress progress;
-  IndexerOptions options{.progress = [&](int64_t done, int64_t total) { progress.show("Indexing", done, total); },
+  IndexerOptions options{.extensions = plain_extensions(arguments.extensions),
+                         .progress = [&](int64_t done, int64_t total) { progress.show("Indexing", done, total); },
                          .skipped = [&](const std::string& reason) { progress.interrupt("Skipped: " + reason); }};
-  for (const std::string& extension : arguments.extensions) {
-    options.extensions.insert((extension.starts_with('.') ? "" : ".") + ascii_lowercase(extension));
-  }
-  const IndexerReport report =
-      index_folder(index, arguments.folder, embedder, recipe_of(common, arguments.pooling), options);
+  if (!arguments.records.empty()) options.records = arguments.records == "-" ? &std::cin : &records;
+  const ModelRecipe recipe = make_recipe(common.model, common.quantization, common.hidden_state, arguments.pooling);
+  const IndexerReport report = index_folder(index, arguments.folder, embedder, recipe, options);
   print(to_json(Record{{"index", index.path().string()},
                        {"embedded", report.embedded},
                        {"reused", report.reused},
                        {"unchanged", report.unchanged},
                        {"dropped", report.dropped},
-                       {"skipped", report.skipped}}) +
+                       {"skipped", report.skipped},
+                       {"imported", report.imported}}) +
         "\n");
 }
 

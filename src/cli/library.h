@@ -9,6 +9,7 @@ struct IndexArguments {
   std::string index;
   std::string pooling;
   std::vector<std::string> extensions;
+  std::string records;
 };
 
 struct SearchArguments {

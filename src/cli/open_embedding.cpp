@@ -6,12 +6,6 @@
 
 namespace inferrel::cli {
 
-std::optional<Pooling> parse_pooling(const std::string& name) {
-  const std::map<std::string, Pooling> kinds{
-      {"none", Pooling::none}, {"mean", Pooling::mean}, {"cls", Pooling::cls}, {"last", Pooling::last}};
-  return name.empty() ? std::nullopt : std::optional(kinds.at(name));
-}
-
 Definition open_embedding_definition(const CommonArguments& common, const std::string& pooling) {
   Definition definition = open_definition(common, parse_pooling(pooling));
   if (common.hidden_state && !definition.capabilities.embed_audio) fail("--layer is for music models; drop it");

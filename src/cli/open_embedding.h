@@ -2,13 +2,11 @@
 
 #include "cli/open_model.h"
 #include "cli/report.h"
+#include "engine/pooling_names.h"
 
 // What the commands that embed files share.
 
 namespace inferrel::cli {
-
-/// "" is the model's own.
-std::optional<Pooling> parse_pooling(const std::string& name);
 
 Definition open_embedding_definition(const CommonArguments& common, const std::string& pooling);
 

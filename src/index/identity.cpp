@@ -19,12 +19,17 @@ double squared_distance(std::span<const float> first, std::span<const float> sec
   return sum;
 }
 
+std::vector<float> floats_in(std::string_view bytes) {
+  std::vector<float> values(bytes.size() / sizeof(float));
+  std::memcpy(values.data(), bytes.data(), values.size() * sizeof(float));
+  return values;
+}
+
 /// Some models put all their vectors close together, so an error counts against the distance between the two inputs.
 bool matches(std::string_view stored_bytes, const std::vector<float>& found) {
   constexpr double kLargestError = 0.15;
   if (stored_bytes.size() != bytes_of(found).size()) return false;
-  std::vector<float> stored(found.size());
-  std::memcpy(stored.data(), stored_bytes.data(), stored_bytes.size());
+  const std::vector<float> stored = floats_in(stored_bytes);
   const size_t width = stored.size() / 2;
   const double spread = squared_distance(std::span(stored).first(width), std::span(stored).last(width));
   return squared_distance(stored, found) / 2 <= kLargestError * kLargestError * spread;
@@ -40,6 +45,16 @@ bool matches(std::string_view stored_bytes, const std::vector<float>& found) {
 }
 
 }  // namespace
+
+ModelRecipe make_recipe(const std::string& name, const std::string& quantization, std::optional<int64_t> layer,
+                        const std::string& pooling) {
+  std::error_code ignored;
+  ModelRecipe recipe{std::filesystem::exists(name, ignored) ? std::filesystem::absolute(name).string() : name};
+  if (!quantization.empty()) recipe.options["quantize"] = quantization;
+  if (layer) recipe.options["layer"] = std::to_string(*layer);
+  if (!pooling.empty()) recipe.options["pooling"] = pooling;
+  return recipe;
+}
 
 ModelRecipe recorded_recipe(const Index& index) {
   ModelRecipe recipe{index.settings().model};
@@ -63,6 +78,12 @@ void check_model(const Index& index, FileEmbedder& embedder, Medium input) {
   } else if (embedder.medium() != recorded_medium(index) || !matches(stored->second, embedder.fingerprint(input))) {
     refuse(index);
   }
+}
+
+bool has_fingerprint(const Index& index, std::string_view bytes) {
+  const auto& details = index.settings().details;
+  const auto stored = details.find(fingerprint_key(recorded_medium(index)));
+  return stored != details.end() && stored->second.size() == bytes.size() && matches(stored->second, floats_in(bytes));
 }
 
 IndexSettings settings_for(Index& index, FileEmbedder& embedder, const ModelRecipe& recipe) {

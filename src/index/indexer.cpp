@@ -11,6 +11,7 @@
 #include "base/file_stamp.h"
 #include "base/read_ahead.h"
 #include "base/strings.h"
+#include "index/records.h"
 
 namespace inferrel {
 namespace {
@@ -74,6 +75,7 @@ class Indexer {
         extensions_(options.extensions.empty() ? usual_extensions(embedder.medium()) : options.extensions) {}
 
   IndexerReport run(bool holds_index) {
+    if (options_.records) report_.imported = import_records(index_, *options_.records);
     // The folder is walked twice, since a list of its files would grow with it.
     int64_t changed = 0;
     walk(
@@ -227,6 +229,12 @@ IndexerReport index_folder(Index& index, const fs::path& folder, FileEmbedder& e
     embedder.discard();
     throw;
   }
+}
+
+std::set<std::string> plain_extensions(std::span<const std::string> given) {
+  std::set<std::string> plain;
+  for (const std::string& each : given) plain.insert((each.starts_with('.') ? "" : ".") + ascii_lowercase(each));
+  return plain;
 }
 
 fs::path index_path(const fs::path& folder_or_index) {

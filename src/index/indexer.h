@@ -1,5 +1,6 @@
 #pragma once
 
+#include <iosfwd>
 #include <set>
 
 #include "index/identity.h"
@@ -13,7 +14,12 @@ struct IndexerOptions {
   std::function<void(int64_t done, int64_t total)> progress = [](int64_t, int64_t) {};
   /// Told why a file or a folder was skipped.
   std::function<void(const std::string& reason)> skipped = [](const std::string&) {};
+  /// Records of files that were embedded elsewhere. They are stored first, and then checked like any other item.
+  std::istream* records = nullptr;
 };
+
+/// As IndexerOptions has them.
+std::set<std::string> plain_extensions(std::span<const std::string> given);
 
 /// Numbers of files.
 struct IndexerReport {
@@ -22,6 +28,7 @@ struct IndexerReport {
   int64_t unchanged = 0;
   int64_t dropped = 0;
   int64_t skipped = 0;
+  int64_t imported = 0;  ///< These count once more, above.
 };
 
 /// Brings an index up to date with the files in and under a folder. It stores its work about once a second, so a later

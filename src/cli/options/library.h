@@ -22,6 +22,7 @@ inline void add_index(CLI::App& app, CommonArguments& common, IndexArguments& ar
   command.add_option("--extension", arguments.extensions, "Which files to take, as in mp3,flac (default: the usual)")
       ->delimiter(',')
       ->allow_extra_args(false);
+  command.add_option("--import", arguments.records, "First store these records of files that were embedded elsewhere");
   add_layer(command, common);
   add_whole_pooling(command, arguments.pooling);
   command.callback([&] { update_index(common, arguments); });
