@@ -3,6 +3,7 @@ project(inferrel VERSION 0.1.0 LANGUAGES CXX)
 
 option(INFERREL_BOOTSTRAP "Install the libraries into .deps; turn off to use your own" ON)
 option(INFERREL_CUDA "Build the CUDA back end if nvcc is found" ON)
+option(INFERREL_PYTHON "Build the Python module" OFF)
 option(INFERREL_TESTS "Build the unit tests" OFF)
 option(INFERREL_WERROR "Treat warnings as errors" OFF)
 
@@ -13,6 +14,7 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME runtime)
 
 include(cmake/Dependencies.cmake)
 include(cmake/Rooms.cmake)
@@ -32,16 +34,19 @@ inferrel_room(engine PUBLIC room_text room_audio room_backends room_memory room_
 inferrel_room(convert PUBLIC room_text room_layers "$<LINK_LIBRARY:WHOLE_ARCHIVE,room_architectures>")
 inferrel_room(index PUBLIC room_engine PRIVATE c::sqlite3 hwy::hwy)
 inferrel_room(server PUBLIC room_engine PRIVATE httplib::httplib)
+inferrel_room(capi PUBLIC room_index room_server)
+target_include_directories(room_capi PUBLIC include)
+set_source_files_properties(src/capi/boundary.cpp PROPERTIES COMPILE_DEFINITIONS INFERREL_VERSION="${PROJECT_VERSION}")
 include(cmake/Grammar.cmake)
 include(cmake/Server.cmake)
 include(cmake/ChatPage.cmake)
 
 # One shared library of all rooms, so that the program and its plugins share one registry.
 add_library(inferrel_library SHARED)
-foreach(room base loading text graph layers backends audio memory engine convert index server)
+foreach(room base loading text graph layers backends audio memory engine convert index server capi)
   target_sources(inferrel_library PRIVATE $<TARGET_OBJECTS:room_${room}>)
 endforeach()
-target_link_libraries(inferrel_library PRIVATE room_engine room_convert room_index room_server)
+target_link_libraries(inferrel_library PRIVATE room_engine room_convert room_capi)
 set_target_properties(inferrel_library PROPERTIES OUTPUT_NAME inferrel)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
@@ -55,6 +60,10 @@ set_source_files_properties(src/cli/main.cpp PROPERTIES
 
 include(cmake/Cuda.cmake)
 include(cmake/Plugins.cmake)
+include(cmake/Install.cmake)
+if(INFERREL_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(INFERREL_TESTS)
   enable_testing()

@@ -7,7 +7,7 @@ set(origin $ORIGIN)
 if(APPLE)
   set(origin @loader_path)
 endif()
-list(APPEND CMAKE_INSTALL_RPATH ${origin}/../lib)
+list(APPEND CMAKE_INSTALL_RPATH ${origin}/../lib ${origin}/../lib/inferrel)
 
 if(INFERREL_BOOTSTRAP)
   find_package(Python3 3.9 REQUIRED COMPONENTS Interpreter)
@@ -22,7 +22,6 @@ if(INFERREL_BOOTSTRAP)
   list(PREPEND CMAKE_PREFIX_PATH ${PROJECT_SOURCE_DIR}/.deps/${environment})
   # conda-forge's C++ libraries need the newer libstdc++ or libc++ that comes with them.
   link_directories(${PROJECT_SOURCE_DIR}/.deps/${environment}/lib)
-  list(APPEND CMAKE_INSTALL_RPATH ${PROJECT_SOURCE_DIR}/.deps/${environment}/lib)
   if(APPLE)
     # That libc++ has from_chars for floats, which the system's lacks before macOS 26.
     add_compile_definitions(_LIBCPP_DISABLE_AVAILABILITY)

@@ -4,7 +4,7 @@ set(plugin_headers)
 foreach(folder base loading graph layers architectures/core)
   file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.h)
   list(APPEND plugin_headers ${headers})
-  install(FILES ${headers} DESTINATION include/inferrel/${folder})
+  install(FILES ${headers} DESTINATION include/inferrel/${folder} COMPONENT development)
 endforeach()
 
 # The interface is C++, so any change to those headers makes another build.
@@ -21,11 +21,7 @@ file(CONFIGURE OUTPUT generated/base/build_id.h
 target_include_directories(room_architectures PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 get_target_property(fmt_headers fmt::fmt INTERFACE_INCLUDE_DIRECTORIES)
-install(FILES ${fmt_headers}/fmt/base.h DESTINATION include/inferrel/fmt)
-install(FILES ${PROJECT_BINARY_DIR}/generated/base/build_id.h DESTINATION include/inferrel/base)
+install(FILES ${fmt_headers}/fmt/base.h DESTINATION include/inferrel/fmt COMPONENT development)
+install(FILES ${PROJECT_BINARY_DIR}/generated/base/build_id.h DESTINATION include/inferrel/base COMPONENT development)
 target_include_directories(inferrel_library INTERFACE $<INSTALL_INTERFACE:include/inferrel>)
 target_compile_features(inferrel_library PUBLIC cxx_std_20)
-set_target_properties(inferrel_library PROPERTIES EXPORT_NAME inferrel)
-install(TARGETS inferrel_library EXPORT inferrel LIBRARY DESTINATION lib)
-install(EXPORT inferrel NAMESPACE inferrel:: FILE inferrelConfig.cmake DESTINATION lib/cmake/inferrel)
-install(TARGETS inferrel)

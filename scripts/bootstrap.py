@@ -16,6 +16,7 @@ from types import ModuleType
 ROOT = Path(__file__).resolve().parent.parent
 DEPS = ROOT / ".deps"
 CHANNEL = "conda-forge"
+PYPI = "pypi:"
 XGRAMMAR = "xgrammar==0.2.8 --hash=sha256:8305646fd2b319d6c3003f51a1665e54cbbe9cba1fb636bc41d0b46434ccbb80"
 
 
@@ -100,11 +101,16 @@ def ensure(name: str) -> None:
         return
     print(f"Installing {name} from {CHANNEL} into {prefix}", file=sys.stderr)
     shutil.rmtree(prefix, ignore_errors=True)
+    wheels = [spec.removeprefix(PYPI) for spec in specs if spec.startswith(PYPI)]
+    packages = [spec for spec in specs if not spec.startswith(PYPI)]
     if client := shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda"):
         options = ["--yes", "--quiet", "--override-channels", "--channel", CHANNEL, "--prefix", str(prefix)]
-        subprocess.run([client, "create", *options, *specs], check=True, stdout=sys.stderr)
+        subprocess.run([client, "create", *options, *packages], check=True, stdout=sys.stderr)
     else:
-        install_with_rattler(specs, prefix)
+        install_with_rattler(packages, prefix)
+    if wheels:
+        python = prefix / ("python.exe" if os.name == "nt" else "bin/python")
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "--root-user-action=ignore", *wheels], check=True)
     stamp.write_text("\n".join(specs), encoding="utf-8")
 
 

@@ -25,6 +25,7 @@ ALLOWED: dict[str, set[str]] = {
     "convert": {"architectures", "text", "loading"},
     "index": {*CORE, "engine"},
     "server": {*CORE, "engine"},
+    "capi": {*CORE, "engine", "index", "server", "inferrel"},
     "cli": {*CORE, "engine", "convert", "index", "server"},
 }
 # The C++ library aside, these are the only foreign headers outside base.

@@ -4,32 +4,23 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from architectures.harness import Transformers, assert_close
 from architectures.tasks import EXACT, Logits
 from safetensors.numpy import save_file
+from support.installing import ROOT, call, install
 from support.models import Folder
 from support.program import PROGRAM, refusal, report
 
-ROOT = Path(__file__).parents[2]
 TASK = Logits()
 SETTINGS = {"head_dim": 16, "query_pre_attn_scalar": 9, "sliding_window": 41, "num_hidden_layers": 3}
 SETTINGS |= {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0}
 
 
-def call(*command):
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
-    path = tmp_path_factory.mktemp("installed")
-    call("cmake", "--install", PROGRAM.parent, "--prefix", path)
-    return path
+    return install(tmp_path_factory.mktemp("installed"))
 
 
 @pytest.fixture(scope="module")
