@@ -29,15 +29,6 @@ std::optional<int64_t> layer_of(const Node* node) {
 
 }  // namespace
 
-std::vector<const Matrix*> matrices_of(const Node& node) {
-  std::vector<const Matrix*> matrices;
-  if (const auto* embed = node.as<op::Embed>()) matrices.push_back(&embed->table);
-  if (const auto* linear = node.as<op::Linear>()) {
-    for (const op::Linear::Part& part : linear->parts) matrices.push_back(&part.matrix);
-  }
-  return matrices;
-}
-
 std::set<std::string> place_on_gpu(const Network& network, const Offload& offload, int64_t budget,
                                    const std::function<int64_t(const Matrix&)>& bytes_of) {
   std::vector<const Node*> nodes;

@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "graph/graph.h"
+#include "graph/matrices.h"
 
 namespace inferrel {
 
@@ -14,8 +14,6 @@ struct Offload {
   std::optional<int64_t> gpu_layers{};  ///< Only the last so many layers, of which the output is one, go on the GPU.
   bool cpu_experts = false;
 };
-
-std::vector<const Matrix*> matrices_of(const Node& node);
 
 /// The names of the matrices to put on a GPU with room for `budget` bytes. A node with any other runs on the CPU.
 ///
