@@ -138,7 +138,10 @@ void Scheduler::share_out() {
 
   // Streams wait for the whole batch. A quarter of it still keeps the device nearly busy.
   constexpr int64_t kSmallestChunk = 32;
-  if (prompts_.size() < turns_.size())
+  const auto streams_elsewhere = [](const auto& sequence) {
+    return sequence->is_in_flight_ && sequence->is_generating();
+  };
+  if (prompts_.size() < turns_.size() || std::ranges::any_of(sequences_, streams_elsewhere))
     left.tokens = std::min(left.tokens, std::max(kSmallestChunk, limits_.tokens / 4));
   // The oldest is sure of half, and the shortest go next, so that neither a long prompt nor many short ones can block.
   give(*prompts_[0], prompts_[0]->count + ceil_div(left.tokens, 2));
@@ -158,6 +161,7 @@ bool Scheduler::make_room(const Turn& turn) {
   auto youngest = sequences_.rbegin();
   while (!sequence.state().reserve(turn.count, std::ssize(sequence.request_.source))) {
     if (cache_.evict()) continue;
+    if ((*youngest)->is_in_flight_) return false;
     if (youngest->get() != &sequence) {
       set_aside(**youngest++);
       continue;
@@ -175,15 +179,21 @@ bool Scheduler::make_room(const Turn& turn) {
   return true;
 }
 
-std::span<Scheduler::Turn> Scheduler::plan() {
-  admit();
+/// A stream cannot go on before its last token has come back, so the streams are shared evenly among the batches.
+void Scheduler::list_turns() {
+  const auto is_stream = [](const auto& sequence) { return sequence->is_generating(); };
+  int64_t places = ceil_div(std::ranges::count_if(sequences_, is_stream), limits_.batches);
   turns_.clear();
   for (const auto& sequence : sequences_) {
-    if (!sequence->state_) continue;
-    if (sequence->is_suspect_) turns_.clear();
-    turns_.push_back({sequence.get(), 0, 0});
-    if (sequence->is_suspect_) break;
+    if (!sequence->state_ || sequence->is_in_flight_) continue;
+    if (sequence->is_suspect_) return turns_.assign(1, {sequence.get(), 0, 0});
+    if (!is_stream(sequence) || places-- > 0) turns_.push_back({sequence.get(), 0, 0});
   }
+}
+
+std::span<Scheduler::Turn> Scheduler::plan() {
+  admit();
+  list_turns();
   share_out();
   for (Turn& turn : turns_) {
     bool has_room = false;
@@ -221,8 +231,9 @@ void Scheduler::advance(const Turn& turn, int64_t wrong) {
 }
 
 std::shared_ptr<Sequence> Scheduler::retire() {
-  const auto done = std::ranges::find_if(
-      sequences_, [](const auto& sequence) { return sequence->cancelled_ || sequence->finish_ != Finish::running; });
+  const auto done = std::ranges::find_if(sequences_, [](const auto& sequence) {
+    return !sequence->is_in_flight_ && (sequence->cancelled_ || sequence->finish_ != Finish::running);
+  });
   if (done == sequences_.end()) return nullptr;
   std::shared_ptr<Sequence> sequence = std::move(*done);
   sequences_.erase(done);

@@ -18,6 +18,7 @@ class Scheduler {
     int64_t tokens;     ///< In a batch.
     int64_t outputs;    ///< Rows of logits in a batch.
     int64_t sequences;  ///< That run at once.
+    int64_t batches;    ///< In flight at once.
   };
 
   /// A sequence's share of a batch.
@@ -36,7 +37,8 @@ class Scheduler {
   std::span<const std::shared_ptr<Sequence>> sequences() const { return sequences_; }
   void add(std::shared_ptr<Sequence> sequence) { sequences_.push_back(std::move(sequence)); }
 
-  /// Each sequence in the result has the state that its turn needs.
+  /// Each sequence in the result has the state that its turn needs. Those in flight are left alone, here and by
+  /// retire().
   std::span<Turn> plan();
   /// Adds `count` guessed tokens to a turn, unless that would take another sequence's memory.
   bool extend(Turn& turn, int64_t count);
@@ -54,6 +56,7 @@ class Scheduler {
   void start(Sequence& sequence, PrefixCache::Match match);
   void admit();
   int64_t largest_chunk(const Sequence& sequence, const Turn& so_far, const Limits& left) const;
+  void list_turns();
   void share_out();
   bool make_room(const Turn& turn);
   void set_aside(Sequence& sequence);

@@ -90,7 +90,8 @@ class Sequence {
   std::unique_ptr<Speculation> speculation_;
   bool may_speculate_ = true;
   bool was_short_alone_ = false;
-  bool is_suspect_ = false;  ///< Its last batch failed, so it gets the next to itself.
+  bool is_suspect_ = false;    ///< Its last batch failed, so it gets the next to itself.
+  bool is_in_flight_ = false;  ///< In a batch that has started and not finished.
   int64_t drafted_ = 0;
   int64_t accepted_ = 0;
   Clock::time_point submitted_ = Clock::now();

@@ -8,11 +8,11 @@
 namespace inferrel {
 namespace {
 
-Scheduler::Limits batch_limits(const Model& model, const ContextOptions& options) {
+Scheduler::Limits batch_limits(const Model& model, const ContextOptions& options, const Pipeline& decoder) {
   // A row of logits can take a megabyte, so a batch of them would outweigh all other buffers.
   constexpr int64_t kLogits = 8 << 20;
   const int64_t outputs = std::max({int64_t{16}, options.parallel, kLogits / model.network().vocabulary});
-  return {options.batch.value_or(1), outputs, options.parallel};
+  return {options.batch.value_or(1), outputs, options.parallel, decoder.depth()};
 }
 
 std::unique_ptr<CacheFolder> open_folder(const Model& model, const ContextOptions& options) {
@@ -28,11 +28,12 @@ std::span<const Token> draft_of(const std::unique_ptr<Speculation>& speculation)
 
 Stepper::Stepper(const Model& model, const ContextOptions& options, std::unique_ptr<Context> draft_context)
     : layout_(model.network().states, model.program()),
-      decoder_(model.program().executor(Entry::decode)),
+      decoder_(as_pipeline(model.program().executor(Entry::decode))),
       encoder_(model.has_encoder() ? model.program().executor(Entry::encode) : nullptr),
       pool_(model.device(), options.memory),
       cache_(layout_, pool_, options.cache_memory.value_or(0), open_folder(model, options)),
-      scheduler_(layout_, pool_, cache_, batch_limits(model, options)) {
+      scheduler_(layout_, pool_, cache_, batch_limits(model, options, *decoder_)),
+      flights_(decoder_->depth()) {
   if (options.draft_length == 0) return;
   speculator_.emplace(Speculator::Options{std::min(options.draft_length, kLongestDraft), model.network().vocabulary,
                                           layout_.has(Part::recurrent)},
@@ -43,6 +44,7 @@ Stepper::~Stepper() {
   // Callers may keep a sequence for longer than its callbacks' targets, and than the pool that its pages return to.
   for (const auto& sequence : scheduler_.sequences()) sequence->request_.on_finish = nullptr;
   cancel_all();
+  while (in_flight_ > 0) land();
   retire();
   while (save(true)) continue;
 }
@@ -118,7 +120,7 @@ void Stepper::encode_sources(std::span<const Turn> turns) {
   if (!segments_.empty()) encoder_->run({segments_, tokens_});
 }
 
-Rows Stepper::decode(std::span<const Turn> turns) {
+Batch Stepper::gather(std::span<const Turn> turns) {
   segments_.clear();
   tokens_.clear();
   int64_t shortlist = 0;
@@ -135,7 +137,7 @@ Rows Stepper::decode(std::span<const Turn> turns) {
     shortlist = std::max(shortlist, wanted);
     needs_whole_rows |= wanted == 0;
   }
-  return decoder_->run({.segments = segments_, .tokens = tokens_, .shortlist = needs_whole_rows ? 0 : shortlist});
+  return {.segments = segments_, .tokens = tokens_, .shortlist = needs_whole_rows ? 0 : shortlist};
 }
 
 /// A guess is only ever compared with the token that was sampled without it, so it cannot change the output.
@@ -143,6 +145,7 @@ void Stepper::absorb(const Turn& turn, const Rows& logits, std::span<const Token
   Sequence& sequence = *turn.sequence;
   const std::span<const Token> draft = draft_of(sequence.speculation_);
   const int64_t guessed = std::ssize(draft);
+  if (sequence.cancelled_) return scheduler_.advance(turn, guessed);
   const int64_t first = sequence.evaluated() + turn.count - turn.outputs;
   int64_t right = 0;
   try {
@@ -186,31 +189,61 @@ void Stepper::recover_from_failure(std::span<const Turn> turns, const std::excep
   scheduler_.release_memory();
 }
 
-bool Stepper::step() {
-  retire();
+void Stepper::release(std::span<const Turn> turns) {
+  for (const Turn& turn : turns) {
+    turn.sequence->is_in_flight_ = false;
+    if (turn.sequence->speculation_) turn.sequence->speculation_->draft.clear();
+  }
+}
+
+/// False if no batch was started.
+bool Stepper::launch() {
   const std::span<Turn> turns = scheduler_.plan();
+  if (turns.empty()) return false;
   try {
-    if (!turns.empty()) {
-      const bool is_timed = add_drafts(turns);
-      const auto start = Sequence::Clock::now();
-      if (encoder_) encode_sources(turns);
-      Rows logits = decode(turns);
-      const std::chrono::duration<double> time = Sequence::Clock::now() - start;
-      if (is_timed && speculator_) speculator_->observe_step(std::ssize(turns), std::ssize(tokens_), time.count());
-      std::span<const Token> ids = decoder_->shortlisted();
-      for (const Turn& turn : turns) {
-        turn.sequence->guarded([&] { absorb(turn, logits, ids); });
-        logits.data = logits.row(turn.outputs);
-        if (!ids.empty()) ids = ids.subspan(turn.outputs * logits.width);
-      }
-      ++steps_;
+    Flight& flight = flights_[in_flight_];
+    flight.start = add_drafts(turns) ? std::optional(Sequence::Clock::now()) : std::nullopt;
+    flight.turns.assign(turns.begin(), turns.end());
+    if (encoder_) encode_sources(turns);
+    decoder_->start(gather(turns));
+    flight.rows = std::ssize(tokens_);
+  } catch (...) {
+    recover_from_failure(turns, std::current_exception());
+    release(turns);
+    return false;
+  }
+  for (const Turn& turn : turns) turn.sequence->is_in_flight_ = true;
+  ++in_flight_;
+  return true;
+}
+
+void Stepper::land() {
+  const auto& [turns, start, rows] = flights_.front();
+  try {
+    Rows logits = decoder_->finish();
+    if (start && speculator_) {
+      const std::chrono::duration<double> time = Sequence::Clock::now() - *start;
+      speculator_->observe_step(std::ssize(turns), rows, time.count());
     }
+    std::span<const Token> ids = decoder_->shortlisted();
+    for (const Turn& turn : turns) {
+      turn.sequence->guarded([&] { absorb(turn, logits, ids); });
+      logits.data = logits.row(turn.outputs);
+      if (!ids.empty()) ids = ids.subspan(turn.outputs * logits.width);
+    }
+    ++steps_;
   } catch (...) {
     recover_from_failure(turns, std::current_exception());
   }
-  for (const Turn& turn : turns) {
-    if (turn.sequence->speculation_) turn.sequence->speculation_->draft.clear();
-  }
+  release(turns);
+  std::ranges::rotate(flights_, flights_.begin() + 1);
+  --in_flight_;
+}
+
+bool Stepper::step() {
+  retire();
+  while (in_flight_ < flights_.size() && launch()) retire();
+  if (in_flight_ > 0) land();
   retire();
   save(false);
   return !scheduler_.sequences().empty();
