@@ -59,6 +59,7 @@ set_source_files_properties(src/cli/main.cpp PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS INFERREL_VERSION="${PROJECT_VERSION}")
 
 include(cmake/Cuda.cmake)
+include(cmake/Mpi.cmake)
 include(cmake/Plugins.cmake)
 include(cmake/Install.cmake)
 if(INFERREL_PYTHON)

@@ -23,6 +23,7 @@ ALLOWED: dict[str, set[str]] = {
     **CORE,
     "engine": set(CORE),
     "convert": {"architectures", "text", "loading"},
+    "mpi": {"engine"},
     "index": {*CORE, "engine"},
     "server": {*CORE, "engine"},
     "capi": {*CORE, "engine", "index", "server", "inferrel"},

@@ -8,6 +8,7 @@
 #include "cli/console.h"
 #include "cli/open_context.h"
 #include "cli/open_model.h"
+#include "cli/ranks.h"
 #include "cli/report.h"
 
 namespace inferrel::cli {
@@ -132,10 +133,12 @@ void bench(const CommonArguments& common, const BenchArguments& arguments) {
   const Definition definition = open_generator(common, {.length = std::ranges::max(tests, {}, &Test::context).context(),
                                                         .key_type = arguments.key_type,
                                                         .value_type = arguments.value_type});
+  if (has_ranks() && arguments.threads.size() > 1) fail("ranks keep their threads; give -t one count");
   std::vector<Record> records;
   CommonArguments setting = common;
   for (const int threads : arguments.threads.empty() ? std::vector{common.threads} : arguments.threads) {
     setting.threads = threads;
+    if (is_follower()) return follow(setting, definition);
     const std::shared_ptr<const Model> model = load_model(setting, definition);
     for (const Test& test : tests) {
       records.push_back(measure(model, test, common, arguments));

@@ -5,12 +5,14 @@
 #include "cli/console.h"
 #include "cli/npy_writer.h"
 #include "cli/open_model.h"
+#include "cli/ranks.h"
 #include "engine/perplexity.h"
 #include "engine/unmasker.h"
 
 namespace inferrel::cli {
 
 void logits(const CommonArguments& common, const LogitsArguments& arguments) {
+  if (is_follower()) return follow(common, arguments.context);
   Definition definition = open_definition(common, {}, arguments.context.length);
   NpyWriter output(arguments.output);
   if (definition.capabilities.unmask) {
@@ -29,6 +31,7 @@ void logits(const CommonArguments& common, const LogitsArguments& arguments) {
 }
 
 void perplexity(const CommonArguments& common, const PerplexityArguments& arguments) {
+  if (is_follower()) return follow(common, arguments.context);
   const std::optional<std::string> text = read_text(arguments.text);
   if (!text) fail("there is no text to score; give one with -f or -p, or through a pipe");
   const std::unique_ptr<Context> context = open_context(common, arguments.context);

@@ -12,6 +12,7 @@
 #include "cli/options/run.h"
 #include "cli/options/serve.h"
 #include "cli/options/vectors.h"
+#include "cli/ranks.h"
 
 namespace inferrel::cli {
 namespace {
@@ -99,7 +100,7 @@ void add_convert(CLI::App& app, CommonArguments& common, QuantizeArguments& argu
 int report(std::string message, int status) {
   // Names in a message come from files, and must neither break the line nor steer the terminal.
   std::ranges::replace_if(message, [](unsigned char byte) { return byte < ' ' || byte == 127; }, ' ');
-  std::cerr << "inferrel: " << message << '\n';
+  std::cerr << "inferrel: " + rank_prefix() + message + '\n';
   return status;
 }
 
@@ -165,7 +166,10 @@ int parse_and_run(int argc, char** argv) {
   download.callback([&] { pull(common); })->add_option("model", common.model, "owner/name[:quant]")->required();
   CLI::App& listing = *app.add_subcommand("architectures", "List the supported architectures");
   listing.fallthrough()->callback([&] { list_architectures(json); })->add_flag("--json", json, "Print JSON");
-  app.parse_complete_callback([&] { load_plugins(common.plugins); });
+  app.parse_complete_callback([&] {
+    load_plugins(common.plugins);
+    if (!app.get_subcommands().empty()) join_ranks(app.get_subcommands()[0]->get_name());
+  });
   app.add_subcommand("devices", "List what can run models here")
       ->callback([&] { list_devices(common, json); })
       ->add_flag("--json", json, "Print JSON");
@@ -174,6 +178,7 @@ int parse_and_run(int argc, char** argv) {
     std::vector<std::string> last_first;
     while (--argc > 0) last_first.push_back(escaped(respelled(argv[argc])));
     app.parse(std::move(last_first));
+    leave_ranks();
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {

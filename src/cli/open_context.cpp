@@ -2,6 +2,7 @@
 
 #include "cli/console.h"
 #include "cli/open_model.h"
+#include "engine/split/split_device.h"
 
 namespace inferrel::cli {
 namespace {
@@ -29,7 +30,8 @@ std::shared_ptr<const Model> load_draft(const Model& model, CommonArguments comm
   common.model = arguments.draft_model;
   common.adapters.clear();
   common.scaled_adapters.clear();
-  auto draft = std::make_shared<const Model>(open_generator(common, arguments), model.shared_device());
+  auto draft =
+      std::make_shared<const Model>(open_generator(common, arguments), split::first_device(model.shared_device()));
   check_vocabularies(model, *draft);
   return draft;
 }
@@ -45,6 +47,12 @@ Definition open_generator(const CommonArguments& common, const ContextArguments&
 
 void apply_cache_types(const ContextArguments& arguments, Definition& definition) {
   set_cache_types(definition, cache_type(arguments.key_type), cache_type(arguments.value_type));
+}
+
+void follow(const CommonArguments& common, const ContextArguments& arguments) {
+  Definition definition = open_definition(common, {}, arguments.length);
+  apply_cache_types(arguments, definition);
+  follow(common, definition);
 }
 
 ContextOptions context_options(const CommonArguments& common, const ContextArguments& arguments, const Model& model) {

@@ -33,7 +33,10 @@ struct ContextArguments {
 Definition open_generator(const CommonArguments& common, const ContextArguments& arguments);
 void apply_cache_types(const ContextArguments& arguments, Definition& definition);
 
-/// Loads the draft model, if there is one, onto the model's device.
+/// As follow() in open_model.h, for the model that open_context() loads on rank 0.
+void follow(const CommonArguments& common, const ContextArguments& arguments);
+
+/// Loads the draft model, if there is one, onto the model's first device.
 ContextOptions context_options(const CommonArguments& common, const ContextArguments& arguments, const Model& model);
 
 std::unique_ptr<Context> open_context(const CommonArguments& common, const ContextArguments& arguments);

@@ -3,9 +3,10 @@
 #include <charconv>
 #include <cmath>
 
-#include "backends/devices.h"
 #include "base/pages.h"
 #include "cli/console.h"
+#include "cli/ranks.h"
+#include "engine/split/split_device.h"
 #include "loading/locate.h"
 #include "loading/model_loader.h"
 
@@ -34,6 +35,14 @@ Adapter open_scaled_adapter(const std::string& text, bool offline) {
   return open_adapter(locate_name(text.substr(0, colon), offline, false), strength);
 }
 
+DeviceOptions device_options(const CommonArguments& common, int64_t memory) {
+  // "auto", "all" and negative numbers set no limit.
+  int64_t layers = -1;
+  std::from_chars(common.gpu_layers.data(), common.gpu_layers.data() + common.gpu_layers.size(), layers);
+  const Offload offload{layers < 0 ? std::nullopt : std::optional(layers), common.cpu_experts};
+  return {common.device, common.threads, memory, offload};
+}
+
 }  // namespace
 
 std::filesystem::path locate(const CommonArguments& common, bool refresh) {
@@ -60,17 +69,20 @@ Definition open_definition(const CommonArguments& common, std::optional<Pooling>
 }
 
 std::shared_ptr<Device> chosen_device(const CommonArguments& common, int64_t memory) {
-  // "auto", "all" and negative numbers set no limit.
-  int64_t layers = -1;
-  std::from_chars(common.gpu_layers.data(), common.gpu_layers.data() + common.gpu_layers.size(), layers);
-  const Offload offload{layers < 0 ? std::nullopt : std::optional(layers), common.cpu_experts};
-  return open_device({common.device, common.threads, memory, offload});
+  return open_all_devices(device_options(common, memory));
+}
+
+void follow(const CommonArguments& common, const Definition& definition, int64_t memory) {
+  follow_leader(device_options(common, memory), definition.network);
 }
 
 std::shared_ptr<const Model> load_model(const CommonArguments& common, Definition definition) {
   if (definition.text_only) note("Images and sound are not supported: only this model's text part is loaded.");
-  return std::make_shared<Model>(std::move(definition), chosen_device(common),
-                                 common.precision == "f32" ? Precision::f32 : Precision::automatic);
+  const std::shared_ptr<Device> device = chosen_device(common);
+  auto model = std::make_shared<Model>(std::move(definition), device,
+                                       common.precision == "f32" ? Precision::f32 : Precision::automatic);
+  if (split::first_device(device) != device) note(str("Weights: {}.", device->description()));
+  return model;
 }
 
 }  // namespace inferrel::cli

@@ -8,6 +8,7 @@
 #include "cli/console.h"
 #include "cli/line_editor.h"
 #include "cli/open_model.h"
+#include "cli/ranks.h"
 #include "engine/text_request.h"
 #include "server/sampling.h"
 
@@ -169,7 +170,9 @@ void apply_sampling(const SamplingArguments& given, const Model& model, Request&
 }
 
 void run(const CommonArguments& common, const RunArguments& arguments) {
-  const std::optional<std::string> prompt = read_prompt(arguments.prompt);
+  if (is_follower()) return follow(common, arguments.context);
+  // A launcher makes a pipe of a terminal too, and its end would never come.
+  const std::optional<std::string> prompt = has_ranks() ? read_text(arguments.prompt) : read_prompt(arguments.prompt);
   AnswerForm form = read_form(arguments.form);
   const auto converse = [&](const Model& model, Context* context) {
     Chat conversation(model, context, arguments, std::move(form));

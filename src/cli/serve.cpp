@@ -9,6 +9,7 @@
 #include "cli/console.h"
 #include "cli/open_embedding.h"
 #include "cli/open_model.h"
+#include "cli/ranks.h"
 #include "loading/model_loader.h"
 #include "server/model_folder.h"
 #include "server/server.h"
@@ -52,6 +53,9 @@ server::PoolOptions pool_options(const CommonArguments& common, const ServeArgum
   if (!arguments.context.draft_model.empty() && (models.size() != 1 || !arguments.models_dir.empty())) {
     fail("a draft model belongs to one model; serve that one alone, or drop -md");
   }
+  if (has_ranks() && (models.size() != 1 || !arguments.models_dir.empty() || arguments.allow_pull)) {
+    fail("several ranks serve one model; name one, without --models-dir or --allow-pull");
+  }
   server::PoolOptions pool{.models = {},
                            .folder = arguments.models_dir,
                            .most_loaded = arguments.models_max,
@@ -91,7 +95,6 @@ server::ModelOpener model_opener(const CommonArguments& common, const ServeArgum
     probe.sampling.validate(model.network().vocabulary);
     return context_options(common, arguments.context, model);
   };
-  opener.device = chosen_device(common, arguments.memory * kMiB);
   opener.quantizes = options.quantization.has_value();
   opener.precision = common.precision == "f32" ? Precision::f32 : Precision::automatic;
   opener.queue_limit = arguments.queue;
@@ -124,6 +127,7 @@ server::ServerOptions server_options(const CommonArguments& common, const ServeA
   options.access = access_options(arguments);
   options.pool = pool_options(common, arguments);
   options.opener = model_opener(common, arguments);
+  options.opener.device = chosen_device(common, arguments.memory * kMiB);
   options.version = arguments.version;
   for (const std::string& part : split(arguments.api_prefix, '/')) options.path_prefix += "/" + part;
   options.chat_page = arguments.chat_page;
@@ -154,6 +158,10 @@ server::ServerOptions server_options(const CommonArguments& common, const ServeA
 
 void serve(const CommonArguments& common, ServeArguments arguments) {
   if (arguments.speculation == "none") arguments.context.no_speculation = true;
+  if (is_follower()) {
+    const std::filesystem::path path = pool_options(common, arguments).models[0].path;
+    return follow(common, model_opener(common, arguments).define(path), arguments.memory * kMiB);
+  }
   server::Server server(server_options(common, arguments));
   catch_stop_signals();
   server.announce();

@@ -8,12 +8,12 @@ namespace {
 
 constexpr int64_t kAlignment = 256;
 
+}  // namespace
+
 Part::Kind part_of(const StateSpec& spec) {
   if (spec.kind == StateSpec::history) return spec.window == 0 ? Part::full : Part::windowed;
   return spec.kind == StateSpec::recurrent ? Part::recurrent : Part::encoded;
 }
-
-}  // namespace
 
 StateLayout::StateLayout(std::span<const StateSpec> specs, const Program& program) {
   for (const StateSpec& spec : specs) {

@@ -12,6 +12,8 @@ struct Part {
   static constexpr std::array kAll{full, windowed, recurrent, encoded};
 };
 
+Part::Kind part_of(const StateSpec& spec);
+
 /// Where a model's states lie in the pages of each part, in the sizes that its device gives them.
 class StateLayout {
  public:

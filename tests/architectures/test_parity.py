@@ -34,6 +34,9 @@ def check_default_precision(task, path, exact):
     result = task.inferrel(path, "-t", 1)
     check_same_bits(task, path, result)
     assert_mostly_close(result, exact)
+    if isinstance(task, Logits) and not task.source:
+        halves = task.inferrel(path, "-t", 1, "--device", "cpu,cpu")
+        np.testing.assert_array_equal(halves, result, "splitting the model changed the bits")
 
 
 def check_among_other_sequences(path, device="cpu"):

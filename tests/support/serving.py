@@ -35,10 +35,10 @@ def saying(text):
 class Served:
     """A server on a free port of the loopback address, until the end of a `with` block."""
 
-    def __init__(self, *arguments, **options):
+    def __init__(self, *arguments, launcher=(), **options):
         self.folder = tempfile.TemporaryDirectory()
         with open(Path(self.folder.name) / "log", "w") as log:
-            command = [PROGRAM, "serve", "--port", 0, "-t", 1, *arguments]
+            command = [*launcher, PROGRAM, "serve", "--port", 0, "-t", 1, *arguments]
             self.process = subprocess.Popen(list(map(str, command)), stderr=log, **options)
         wait_until(lambda: "Serving at" in self.log or self.process.poll() is not None)
         assert self.process.poll() is None, self.log

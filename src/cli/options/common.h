@@ -22,7 +22,7 @@ inline void add_common(CLI::App& app, CommonArguments& common, bool with_threads
   add("-q,--quantize", common.quantization, "Quantize while loading: Q8_0, Q4_K_M, Q4_0, F16 and so on");
   add("--precision", common.precision, "f32 computes and caches everything in F32")
       ->check(CLI::IsMember({"auto", "f32"}));
-  add("--device", common.device, "auto, or a name from `inferrel devices`");
+  add("--device", common.device, "auto, or a name from `inferrel devices`; several, with commas, share a model");
   // Each use of these adds to the list, before the command or after it.
   const auto add_repeated = [&](const std::string& name, std::vector<std::string>& values, const std::string& help) {
     app.add_option_function<std::string>(

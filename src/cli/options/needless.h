@@ -29,7 +29,7 @@ inline void add_noted_flag(CLI::App& command, const std::string& name, const std
 
 inline void add_placement_hints(CLI::App& command) {
   for (const char* name : {"--split-mode", "--tensor-split", "--main-gpu"})
-    add_noted_flag(command, name, "a model runs on one device, which --device chooses");
+    add_noted_flag(command, name, "--device takes a list, and layers are shared out by free memory");
   for (const char* name : {"--override-tensor", "--n-cpu-moe"})
     add_noted_flag(command, name, "what does not fit on the GPU stays on the CPU, experts first");
 }
