@@ -109,12 +109,10 @@ def prepare(arguments: argparse.Namespace, name: str, work: Path) -> tuple[Music
     return model.to(arguments.torch_device), paths
 
 
-def measure_peaks(threads: int) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as work:
-        source, program = Path(__file__).with_name("peaks.cpp"), f"{work}/peaks"
-        subprocess.run(["c++", "-std=gnu++20", "-O2", "-march=native", source, "-o", program], check=True)
-        peaks: dict[str, float] = json.loads(subprocess.check_output([program, str(threads)]))
-    return peaks
+def measure_peak(program: str, threads: int) -> float:
+    """Multiply-adds a second in 16-bit integers, which is what these models use on x86, with Q8_0 too."""
+    command = [program, "-t", str(threads), "devices", "--limits", "--json"]
+    return float(json.loads(subprocess.check_output(command))[0]["peak_int16_per_s"])
 
 
 def multiply_adds_in_a_second(model: Music, samples: torch.Tensor) -> float:
@@ -171,18 +169,16 @@ def compare(arguments: argparse.Namespace, name: str, work: Path) -> dict[str, s
         rounds.append(results)
     speeds = {label: statistics.median(each[label].speed for each in rounds) for label in (*peers, *paths)}
 
-    def ratio(ours: str, others: list[str], precision: str) -> str:
+    def ratio(ours: str, others: list[str]) -> str:
         value = statistics.median(each[ours].speed / max(each[other].speed for other in others) for each in rounds)
-        if not arguments.peaks:
+        if not arguments.peak:
             return f"{value:.2f}x"
-        return (
-            f"{value:.2f}x (cap {0.9 * arguments.peaks[precision] / cost / max(speeds[each] for each in others):.2f}x)"
-        )
+        return f"{value:.2f}x (cap {0.9 * arguments.peak / cost / max(speeds[each] for each in others):.2f}x)"
 
     cells = {"Model": name} | ({"G multiply-adds a second of audio": f"{cost / 1e9:.2f}"} if on_cpu else {})
     cells |= {f"PyTorch {label}" if label in peers else label: f"{speed:.1f}" for label, speed in speeds.items()}
-    cells["default against F32"] = ratio("default", ["F32"], "16-bit")
-    cells["Q8_0 against the faster"] = ratio("Q8_0", list(peers), "8-bit")
+    cells["default against F32"] = ratio("default", ["F32"])
+    cells["Q8_0 against the faster"] = ratio("Q8_0", list(peers))
     for label in list(speeds)[1:]:
         cells[f"Cosine, {label}"] = f"{cosine(rounds[0][label].song, rounds[0]['F32'].song):.7f}"
     if arguments.frames and isinstance(model, FrameModel):
@@ -204,16 +200,14 @@ def main() -> None:
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
     torch.set_grad_enabled(False)
-    arguments.torch_device, arguments.bf16, arguments.peaks = arguments.device.split(":")[0], True, None
+    arguments.torch_device, arguments.bf16, arguments.peak = arguments.device.split(":")[0], True, None
     if arguments.torch_device == "cpu":
         share = bf16_share()
         arguments.bf16 = share > 0.5
         print(f"PyTorch multiplies in BF16 at {share:.2f}x its speed in F32.", "" if arguments.bf16 else "Left out.")
     if arguments.device == "cpu" and platform.machine() == "x86_64":
-        arguments.peaks = measure_peaks(arguments.threads)
-        print(
-            "Peaks, in G multiply-adds a second:", {kind: round(peak / 1e9) for kind, peak in arguments.peaks.items()}
-        )
+        arguments.peak = measure_peak(arguments.program, arguments.threads)
+        print(f"The peak is {arguments.peak / 1e9:.0f} G multiply-adds a second.")
     for name in arguments.models:
         with tempfile.TemporaryDirectory() as work:
             cells = compare(arguments, name, Path(work))

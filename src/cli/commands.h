@@ -47,6 +47,7 @@ struct BenchArguments {
   int repetitions = 5;
   std::optional<int64_t> batch;
   std::string format = "md";
+  bool profile = false;
 };
 
 struct QuantizeArguments {
@@ -67,6 +68,7 @@ void convert(const CommonArguments& common, const std::string& output);
 void quantize(CommonArguments common, QuantizeArguments arguments);
 void pull(const CommonArguments& common);
 void list_architectures(bool json);
+void show_limits(const CommonArguments& common, bool json);
 void list_devices(const CommonArguments& common, bool json);
 
 }  // namespace inferrel::cli

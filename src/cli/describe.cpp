@@ -3,6 +3,7 @@
 #include "backends/devices.h"
 #include "base/pages.h"
 #include "cli/console.h"
+#include "cli/limits.h"
 #include "cli/open_model.h"
 #include "cli/report.h"
 #include "loading/model_loader.h"
@@ -100,6 +101,13 @@ void list_architectures(bool json) {
     records.push_back({{"name", name}, {"capabilities", names_of(record.capabilities)}, {"hf_classes", record.hf}});
   }
   print_table(records, json);
+}
+
+void show_limits(const CommonArguments& common, bool json) {
+  const std::shared_ptr<Device> device = chosen_device(common);
+  Record record{{"name", device->name()}, {"threads", int64_t{device->threads()}}};
+  add_limits(cpu::measure_limits(*device), record);
+  print_table({record}, json);
 }
 
 void list_devices(const CommonArguments& common, bool json) {

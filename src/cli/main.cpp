@@ -72,6 +72,8 @@ void add_bench(CLI::App& app, CommonArguments& common, BenchArguments& arguments
   command.add_option("-o,--output", arguments.format, "The format")
       ->check(CLI::IsMember({"md", "json", "jsonl", "csv"}))
       ->capture_default_str();
+  command.add_flag("--profile", arguments.profile,
+                   "Show each operation's time, and the share of the hardware's limits");
   command.callback([&] { bench(common, arguments); });
 }
 
@@ -170,9 +172,10 @@ int parse_and_run(int argc, char** argv) {
     load_plugins(common.plugins);
     if (!app.get_subcommands().empty()) join_ranks(app.get_subcommands()[0]->get_name());
   });
-  app.add_subcommand("devices", "List what can run models here")
-      ->callback([&] { list_devices(common, json); })
-      ->add_flag("--json", json, "Print JSON");
+  CLI::App& devices = *app.add_subcommand("devices", "List what can run models here");
+  devices.add_flag("--json", json, "Print JSON");
+  const CLI::Option& limits = *devices.add_flag("--limits", "Measure how fast the CPU can read and multiply");
+  devices.callback([&] { limits ? show_limits(common, json) : list_devices(common, json); });
 
   try {
     std::vector<std::string> last_first;

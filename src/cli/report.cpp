@@ -50,6 +50,14 @@ std::string to_json(const Record& record, const std::map<std::string, std::vecto
 }
 
 std::string to_json(const std::vector<Record>& records) { return dump(json_of(records), 2); }
+
+std::string to_json(const std::vector<Record>& records, const std::string& name,
+                    const std::vector<std::vector<Record>>& tables) {
+  Json list = json_of(records);
+  for (size_t index = 0; index < tables.size(); ++index) list[index][name] = json_of(tables[index]);
+  return dump(list, 2);
+}
+
 std::string to_json(const Metadata::Value& value) { return dump(json_of(value), -1); }
 
 std::string to_text(const Metadata::Value& value) {

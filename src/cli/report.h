@@ -14,6 +14,9 @@ using Record = std::vector<std::pair<std::string, Metadata::Value>>;
 /// A JSON object on one line. `tables` become members that hold a list of objects.
 std::string to_json(const Record& record, const std::map<std::string, std::vector<Record>>& tables = {});
 std::string to_json(const std::vector<Record>& records);
+/// A list of objects, each of which has its one of `tables` as the member `name`.
+std::string to_json(const std::vector<Record>& records, const std::string& name,
+                    const std::vector<std::vector<Record>>& tables);
 std::string to_json(const Metadata::Value& value);
 
 /// A value as a person reads it: no quotes around a string, and commas in a list.

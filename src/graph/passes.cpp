@@ -1,6 +1,7 @@
 #include "graph/passes.h"
 
 #include <algorithm>
+#include <set>
 
 namespace inferrel {
 namespace {
@@ -201,17 +202,35 @@ void fuse_norms(Graph& graph) {
   }
 }
 
+/// Narrower products read raw samples or spectra, whose quiet parts would drown in rounding. They are cheap anyway.
+constexpr int64_t kNarrowest = 32;
+
 }  // namespace
 
 void allow_rounding(Graph& graph) {
-  // Narrower products read raw samples or spectra, whose quiet parts would drown. They are cheap anyway.
-  constexpr int64_t kNarrowest = 32;
   for (Node& node : graph.nodes) {
     if (auto* attention = node.as<op::Attention>()) attention->rounds = true;
     if (auto* attention = node.as<op::BlockAttention>()) attention->rounds = true;
     Linear* linear = node.as<Linear>();
     if (!linear || graph.axes[node.axis].kind == RowAxis::sequences || node.inputs[Linear::routing] != kNone) continue;
     for (Linear::Part& part : linear->parts) part.matrix.rounds = part.matrix.inputs() >= kNarrowest;
+  }
+}
+
+void allow_rounding_as_stored(Graph& graph) {
+  // A rounded copy of a matrix that is also looked up would take its memory twice.
+  std::set<std::string> tables;
+  for (const Node& node : graph.nodes) {
+    if (const auto* embed = node.as<op::Embed>()) tables.insert(embed->table.name);
+  }
+  for (Node& node : graph.nodes) {
+    if (auto* attention = node.as<op::Attention>()) attention->rounds = attention->state != kNone;
+    Linear* linear = node.as<Linear>();
+    if (!linear) continue;
+    for (auto& [matrix, bias] : linear->parts) {
+      matrix.rounds =
+          matrix.tensor.type != TensorType::f32 && matrix.inputs() >= kNarrowest && !tables.contains(matrix.name);
+    }
   }
 }
 

@@ -140,6 +140,32 @@ TEST(Attention, KeepsKeysAndValuesInEightBits) {
   }
 }
 
+/// In 16-bit integers where those are faster. A result may move as far as F16's rounding of a value would move it.
+Case rounded(Attention a, std::vector<int64_t> lengths, double boost = 1) {
+  a.rounds = true;
+  Case test = self_attention(a, std::move(lengths), boost);
+  test.input = nullptr;
+  test.slack = [=](const Table& x) { return Table(x.size(), Row(a.heads * a.value_width, 0x1p-10)); };
+  return test;
+}
+
+TEST(Attention, RoundsHeadsOfAnyWidthAndSize) {
+  for (const Shape& widths : {Shape{2, 1}, {7, 8}, {20, 37}, {64, 64}, {80, 48}, {576, 512}})
+    check(rounded(heads(2, 1, widths[0], widths[1]), {5, 1, 67}));
+  for (const double boost : {0x1p-10, 0x1p60}) check(rounded(heads(7, 1, 16, 16), {3, 70}, boost));
+  Attention a = heads(2, 2, 8, 8);
+  a.window = 70;
+  a.sinks = {-1, 6};
+  check(rounded(a, {600, 3}));
+}
+
+TEST(Attention, OverflowsNoRoundedSum) {
+  // Equal keys and values make the largest sums that a page can have.
+  Case test = rounded(heads(1, 1, 256, 16), {130});
+  test.input = [](Random& /*random*/, int64_t rows, int64_t width) { return Table(rows, Row(width, -1.5)); };
+  check(test);
+}
+
 TEST(Attention, KeepsToItsWindow) {
   for (const int64_t window : {1, 5, 64, 65, 100}) {
     for (const bool causal : {true, false}) {

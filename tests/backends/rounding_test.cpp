@@ -85,7 +85,7 @@ INSTANTIATE_TEST_SUITE_P(, Rounding, ::testing::Values(TensorType::f32, TensorTy
 TEST_P(Rounding, TakesAnyShape) {
   for (const Shape& shape : {Shape{19, 32}, {33, 96}, {70, 544}, {300, 1376}, {40, is_float(GetParam()) ? 77 : 320}}) {
     const op::Linear::Part part = weights(shape);
-    check_rounded(inputs(shape[1], {5, 33, shape[1] < 100 ? 1100 : 64}), tolerance(),
+    check_rounded(inputs(shape[1], {5, 1, 2, 33, shape[1] < 100 ? 1100 : 64}), tolerance(),
                   [&](Value x) { return product(x, part); });
   }
 }

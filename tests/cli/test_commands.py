@@ -186,6 +186,22 @@ def test_bench_formats(model):
     assert "nothing to measure" in refusal("bench", model, "-p", 0, "-n", 0)
 
 
+def test_bench_profiles_operations_against_measured_limits(model):
+    command = ["bench", model, "-p", 32, "-n", 8, "-r", 1, "--profile"]
+    prompt, generation = json.loads(inferrel(*command, "-o", "json"))
+    for record in prompt, generation:
+        operations = {entry["operation"]: entry for entry in record["operations"]}
+        assert sum(entry["percent_of_time"] for entry in operations.values()) == pytest.approx(100, abs=1)
+        assert {"attention", "embed", "between operations"} <= set(operations)
+        assert any(name.startswith("product ") for name in operations)
+        assert min(record[f"peak_{kind}_per_s"] for kind in ("bytes", "f32", "int16", "int8")) > 0
+    # Generation reads the weights for each token, and a prompt once.
+    assert prompt["limit_ts"] > generation["limit_ts"] > 0
+    assert "% reached" in inferrel(*command)
+    (limits,) = json.loads(inferrel("-t", 1, "devices", "--limits", "--json"))
+    assert limits["threads"] == 1 and limits["peak_bytes_per_s"] > 0
+
+
 def test_threads_follow_the_affinity_mask_unless_given(model):
     def threads(*flags):
         one_core = {min(os.sched_getaffinity(0))}

@@ -84,6 +84,21 @@ class Passes : public ::testing::Test {
   Value input = builder.input(Entry::decode, kWidth);
 };
 
+TEST_F(Passes, LetOnlyWhatIsStoredNarrowRound) {
+  const Matrix table = random.matrix({kWidth, kWidth}, TensorType::bf16);
+  GraphBuilder of_tokens;
+  const Value x = embed(table, of_tokens.input(Entry::decode));
+  of_tokens.output(product(linear(linear(attention(x, x, x), TensorType::f32), TensorType::f16), {table}));
+  Graph graph = of_tokens.graph();
+  allow_rounding_as_stored(graph);
+  std::vector<bool> rounds;
+  for (const Node& node : graph.nodes) {
+    if (const auto* step = node.as<op::Attention>()) rounds.push_back(step->rounds);
+    if (const auto* step = node.as<op::Linear>()) rounds.push_back(step->parts[0].matrix.rounds);
+  }
+  EXPECT_EQ(rounds, std::vector({false, false, true, false}));
+}
+
 TEST_F(Passes, MakeATransformerBlockFourProductsAndAttention) {
   const Graph graph = optimized(block(input));
   const std::vector<Node> products = nodes_of<op::Linear>(graph);

@@ -126,7 +126,7 @@ void define(Definition& model, const DefinitionOptions& options, const Architect
   }
   for (auto& [entry, graph] : model.network.graphs) {
     optimize(graph);
-    if (entry == Entry::audio || entry == Entry::summary) allow_rounding(graph);
+    entry == Entry::audio || entry == Entry::summary ? allow_rounding(graph) : allow_rounding_as_stored(graph);
   }
   model.capabilities = capabilities_of(model, record.capabilities);
 }

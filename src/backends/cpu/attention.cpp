@@ -71,11 +71,26 @@ void attend_by_span(const Step& step, std::span<const AttentionTask> tasks, int6
 
 }  // namespace
 
+HeadFormat head_format(const op::Attention& attention, const Step& step) {
+  if (attention.state == kNone) return {attention.key_width, attention.value_width, false};
+  const StateSpec& state = step.states[attention.state];
+  HeadFormat format = head_format(state, step.precision);
+  format.words = attention.rounds && step.kernels.words_are_faster && state.kind == StateSpec::history && format.half &&
+                 !format.coded_keys && !format.coded_values && format.key_width % 2 == 0;
+  return format;
+}
+
+int64_t key_count(const op::Attention& attention, const Step& step, int64_t sequence) {
+  const Segment& segment = step.batch.segments[sequence];
+  const int64_t rows = step.starts[sequence + 1] - step.starts[sequence];
+  if (attention.state == kNone) return rows;
+  return step.states[attention.state].kind == StateSpec::encoded ? segment.encoded : segment.position + rows;
+}
+
 void run(const op::Attention& attention, const Step& step) {
   if (try_on_tiles(attention, step)) return;
   const bool keeps_state = attention.state != kNone;
-  const HeadFormat format = keeps_state ? head_format(step.states[attention.state], step.precision)
-                                        : HeadFormat{attention.key_width, attention.value_width, false};
+  const HeadFormat format = head_format(attention, step);
   std::byte** passing =
       keeps_state ? nullptr : passing_pages(step, attention.kv_heads * step.kernels.head_bytes(format));
   const auto pages_of = [&](int64_t sequence) {
@@ -83,7 +98,6 @@ void run(const op::Attention& attention, const Step& step) {
                        : passing + table_start(step.starts, sequence);
   };
   const Rows& queries = step.inputs[0];
-  const bool reads_encoder = keeps_state && step.states[attention.state].kind == StateSpec::encoded;
   if (step.inputs[1].data) store(step, format, step.inputs[1], step.inputs[2], !keeps_state, pages_of);
 
   const int64_t group = attention.heads / attention.kv_heads;
@@ -92,16 +106,14 @@ void run(const op::Attention& attention, const Step& step) {
   auto* tasks = step.workspace.tasks.reserve<AttentionTask>(queries.count / tokens + sequences);
   int64_t count = 0;
   for (int64_t sequence = 0; sequence < sequences; ++sequence) {
-    const Segment& segment = step.batch.segments[sequence];
-    const int64_t position = keeps_state ? segment.position : 0;
+    const int64_t position = keeps_state ? step.batch.segments[sequence].position : 0;
     const int64_t rows = step.starts[sequence + 1] - step.starts[sequence];
     for (int64_t first = 0; first < rows; first += tokens) {
       const auto part = [&](const Rows& all) {
         return block(all, step.starts[sequence] + first, std::min(tokens, rows - first), 0, all.width);
       };
-      tasks[count++] = {
-          &attention,       format,        pages_of(sequence), 0, reads_encoder ? segment.encoded : position + rows,
-          position + first, part(queries), part(step.out)};
+      tasks[count++] = {&attention,       format,        pages_of(sequence), 0, key_count(attention, step, sequence),
+                        position + first, part(queries), part(step.out)};
     }
   }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "backends/cpu/program.h"
+#include "base/error.h"
 #include "base/out_of_memory.h"
 #include "base/pages.h"
 #include "base/system.h"
@@ -23,6 +24,7 @@ class CpuDevice final : public Device {
   std::string description() const override { return str("{}, {}", processor_name(), kernels_.instruction_set); }
   int threads() const override { return pool_.threads(); }
   int64_t free_memory() const override { return free_; }
+  const Kernels& kernels() const { return kernels_; }
 
   std::shared_ptr<std::byte> allocate(int64_t bytes, std::string_view purpose) override {
     if (bytes > free_) {
@@ -51,6 +53,12 @@ class CpuDevice final : public Device {
 
 std::shared_ptr<Device> make_device(std::string name, const Kernels& kernels, int threads, int64_t memory) {
   return std::make_shared<CpuDevice>(std::move(name), kernels, threads, memory);
+}
+
+const Kernels& kernels_of(const Device& device) {
+  const auto* processor = dynamic_cast<const CpuDevice*>(&device);
+  if (!processor) fail("only a CPU is profiled, and this is {}; give --device cpu", device.name());
+  return processor->kernels();
 }
 
 }  // namespace inferrel::cpu

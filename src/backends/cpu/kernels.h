@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,9 @@ struct InputFormat {
   int64_t chunk_bytes;
   /// Writes one row's first chunk at `out`, and each later one `chunk_stride` bytes on.
   void (*prepare)(const float* row, int64_t width, std::byte* out, int64_t chunk_stride);
+
+  /// Without its share of the scales and sums.
+  int64_t value_bytes() const { return chunk_bytes / chunk_values; }
 };
 
 /// Products for one weight type. Weights are packed in panels of `Kernels::panel_rows` rows, interleaved so that a
@@ -50,6 +54,8 @@ struct HeadFormat {
   // In place of either: 8-bit codes, with a scale for each 32 columns.
   bool coded_keys = false;
   bool coded_values = false;
+  /// In place of F16 for both, in the same room: 16-bit integers. Queries and the weights of values become those too.
+  bool words = false;
 };
 
 /// Attention sums each span of this many positions apart, and then joins the spans in order. So threads can share one
@@ -123,6 +129,11 @@ struct Kernels {
   void (*scan)(const ScanTask& task) = nullptr;
 
   const EncoderKernels* encoder = nullptr;  ///< In encoder_kernels.h.
+  bool words_are_faster = false;            ///< Whether products of 16-bit integers beat those of F32.
+
+  // Each returns how many bytes it read, or multiply-adds it did.
+  int64_t (*read_at_peak)(std::span<const std::byte> bytes) = nullptr;
+  std::array<int64_t (*)(), 3> multiply_at_peak{};  ///< By Operands, of profile.h.
 };
 
 /// The instruction sets that both this build and this processor have, the best first.

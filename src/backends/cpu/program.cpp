@@ -1,8 +1,10 @@
 #include "backends/cpu/program.h"
 
 #include <algorithm>
+#include <chrono>
 #include <list>
 
+#include "backends/cpu/profile.h"
 #include "backends/cpu/step.h"
 #include "backends/cpu/tiles.h"
 #include "backends/cpu/winograd.h"
@@ -24,8 +26,9 @@ class CpuProgram final : public Program {
       : network_(network), precision_(precision), kernels_(kernels), device_(device), pool_(pool) {
     std::vector<PackedMatrix*> in_order_of_use;
     for (const auto& [entry, graph] : network.graphs) {
+      const bool reads_tokens = std::ranges::any_of(graph.nodes, [](const Node& node) { return node.as<op::Embed>(); });
       for (const Node& node : graph.nodes) {
-        const bool tiled = takes_tiles(node);
+        const bool tiled = takes_tiles(node, reads_tokens && entry != Entry::audio);
         for (const Matrix* matrix : matrices_of(node)) {
           if (tiled && takes_winograd(*node.as<op::Linear>(), kernels))
             matrix = &derived_.emplace_back(winograd_matrix(*matrix));
@@ -62,16 +65,14 @@ class CpuProgram final : public Program {
   friend class CpuExecutor;
 
   /// All of a product's matrices are packed for tiles, or none.
-  bool takes_tiles(const Node& node) const {
+  bool takes_tiles(const Node& node, bool is_text) const {
     const TileKernels* tiles = tile_kernels(kernels_, precision_);
     if (!tiles || !node.as<op::Linear>() || node.inputs[op::Linear::routing] != kNone) return false;
-    // Rounding costs a text encoder about as much as storing its weights in 16 bits did.
-    const bool encodes_text = std::ranges::all_of(
-        network_.graphs, [](const auto& graph) { return graph.first == Entry::text || graph.first == Entry::score; });
     return std::ranges::all_of(matrices_of(node), [&](const Matrix* matrix) {
       const TensorType type = matrix->tensor.type;
-      const bool is_half = type == TensorType::f16 || type == TensorType::bf16;
-      return (matrix->rounds || (encodes_text && is_half)) && tiles->format_for(type);
+      // Text does not need the finer inputs, so it keeps a kernel that multiplies bytes, which is faster.
+      const bool keeps_kernel = is_text && kernels_.matrix.at({type, precision_}).input.value_bytes() == 1;
+      return matrix->rounds && !keeps_kernel && tiles->format_for(type);
     });
   }
 
@@ -137,9 +138,15 @@ class CpuExecutor final : public Executor {
     inputs_.clear();
     for (const int input : node.inputs) inputs_.push_back(input == kNone ? Rows{} : values_[input]);
     const int input_axis = node.inputs.empty() ? node.axis : graph_.nodes[node.inputs[0]].axis;
-    cpu::run(operation,
-             Step{program_.kernels_, program_.pool_, workspace_, program_.precision_, program_.network_.states, batch,
-                  matrices_[id], inputs_, starts_[input_axis], values_[id], starts_[node.axis]});
+    const Step step{program_.kernels_,        program_.pool_, workspace_,        program_.precision_,
+                    program_.network_.states, batch,          matrices_[id],     inputs_,
+                    starts_[input_axis],      values_[id],    starts_[node.axis]};
+    Profile* const profile = Profile::current();
+    if (!profile) return cpu::run(operation, step);
+    const auto start = std::chrono::steady_clock::now();
+    cpu::run(operation, step);
+    record(node.operation, step, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),
+           *profile);
   }
 
   const CpuProgram& program_;

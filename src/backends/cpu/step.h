@@ -80,6 +80,9 @@ void run(const op::Linear& linear, const Step& step);
 // tile_product.cpp
 void run_on_tiles(const op::Linear& linear, const Step& step);
 // attention.cpp
+HeadFormat head_format(const op::Attention& attention, const Step& step);
+/// How many keys a sequence has, with those of this step.
+int64_t key_count(const op::Attention& attention, const Step& step, int64_t sequence);
 void run(const op::Attention& attention, const Step& step);
 void run(const op::Remember& remember, const Step& step);
 // picked_attention.cpp

@@ -120,11 +120,11 @@ HWY_NOINLINE void adjust_scores(const op::Attention& options, int64_t head, int6
 
 /// Turns one row's scores for a page into the weights of its values, and returns the factor for its earlier outputs.
 /// Slots outside `seen` may hold anything.
+template <bool Whole>
 HWY_INLINE float weigh(const HeadPage& page, VF32 (&scores)[kPageVectors], Range seen, Softmax& softmax,
                        float* weights) {
-  const bool whole = seen.begin <= 0 && seen.end >= kPageTokens;
   const auto if_seen = [&](int v, VF32 value, float otherwise) HWY_ATTR {
-    if (whole) return value;
+    if (Whole) return value;
     const VF32 slot = hn::Iota(df, v * kLanes);
     const auto mask = hn::And(hn::Ge(slot, hn::Set(df, static_cast<float>(seen.begin))),
                               hn::Lt(slot, hn::Set(df, static_cast<float>(seen.end))));
@@ -135,11 +135,17 @@ HWY_INLINE float weigh(const HeadPage& page, VF32 (&scores)[kPageVectors], Range
     scores[v] = if_seen(v, scores[v], -std::numeric_limits<float>::infinity());
     largest = hn::Max(largest, scores[v]);
   }
-  largest = hn::MaxOfLanes(df, largest);
-  const VF32 factor = exp_nonpositive(hn::Sub(hn::Set(df, softmax.largest), largest));
+  VF32 factor = hn::Set(df, 1.0F);
+  // Most pages hold no new largest score, and as a branch that keeps a long chain of latencies out of the way.
+  if (hn::AllTrue(df, hn::Le(largest, hn::Set(df, softmax.largest)))) {
+    largest = hn::Set(df, softmax.largest);
+  } else {
+    largest = hn::MaxOfLanes(df, largest);
+    factor = exp_nonpositive(hn::Sub(hn::Set(df, softmax.largest), largest));
+  }
   VF32 sums = hn::Mul(hn::LoadU(df, softmax.sums), factor);
   INFERREL_UNROLLED (int v = 0; v < kPageVectors; ++v) {
-    const VF32 share = v * kLanes < seen.end ? exp_nonpositive(hn::Sub(scores[v], largest)) : hn::Zero(df);
+    const VF32 share = Whole || v * kLanes < seen.end ? exp_nonpositive(hn::Sub(scores[v], largest)) : hn::Zero(df);
     sums = hn::Add(sums, share);
     hn::StoreU(if_seen(v, hn::Mul(share, hn::LoadU(df, page.value_scales + v * kLanes)), 0), df, weights + v * kLanes);
   }
@@ -183,9 +189,18 @@ void attend_to_page(const AttentionTask& task, const float* queries, const HeadP
       const VF32 product = hn::Load(df, &products[v / kPanelVectors][i * kPanelRows + v % kPanelVectors * kLanes]);
       scores[v] = hn::Mul(hn::Mul(product, hn::Set(df, options.scale)), hn::LoadU(df, page.key_scales + v * kLanes));
     }
-    if (is_adjusted) adjust_scores(options, task.kv_head * group + member, start - position, scores);
-    const float factor =
-        weigh(page, scores, {seen.begin - start, seen.end - start}, partial.softmax[row], weights + i * kFloatStride);
+    if (is_adjusted) {
+      // Through a copy, so that the usual scores can stay in registers.
+      VF32 adjusted[kPageVectors];
+      INFERREL_UNROLLED (int v = 0; v < kPageVectors; ++v) adjusted[v] = scores[v];
+      adjust_scores(options, task.kv_head * group + member, start - position, adjusted);
+      INFERREL_UNROLLED (int v = 0; v < kPageVectors; ++v) scores[v] = adjusted[v];
+    }
+    const Range here{seen.begin - start, seen.end - start};
+    float* const shares = weights + i * kFloatStride;
+    const float factor = here.begin <= 0 && here.end >= kPageTokens
+                             ? weigh<true>(page, scores, here, partial.softmax[row], shares)
+                             : weigh<false>(page, scores, here, partial.softmax[row], shares);
     for (int64_t panel = 0; factor != 1 && panel < partial.panels; ++panel) {
       float* output = partial.output(panel, row);
       for_each_vector(kPanelRows,
@@ -193,6 +208,7 @@ void attend_to_page(const AttentionTask& task, const float* queries, const HeadP
     }
   }
 
+  if (task.format.words) round_weights(weights, count);
   for (int64_t panel = 0; panel < partial.panels; ++panel) {
     page.multiply_values(panel, weights, slots, count, partial.output(panel, tile.begin));
   }
@@ -211,6 +227,12 @@ void prepare_queries(const AttentionTask& task, float* queries) {
     prepare_floats(task.queries.row(row / group) + (task.kv_head * group + row % group) * options.key_width,
                    options.key_width, reinterpret_cast<std::byte*>(queries + row * kFloatStride),
                    rows * kFloatInput.chunk_bytes);
+    for (int64_t column = 0; task.format.words && column < options.key_width; column += kFloatChunk) {
+      float* const chunk = queries + (column / kFloatChunk * rows + row) * kFloatStride;
+      const int64_t count = std::min(kFloatChunk, options.key_width - column);
+      chunk[kFloatChunk] = word_scale(chunk, count);
+      round_input(chunk, count);
+    }
   }
 }
 
@@ -302,6 +324,7 @@ void store_key_value(const HeadFormat& format, const float* key, const float* va
 }  // namespace
 
 void add_attention_kernels(Kernels& kernels) {
+  kernels.words_are_faster = kWordsAreFaster;
   kernels.head_bytes = head_bytes;
   kernels.store_key_value = store_key_value;
   kernels.attention_scratch = scratch_floats;

@@ -61,8 +61,10 @@ struct QuadDot {
   static HWY_INLINE Sum first_of_pair(VI16 pair) { return hn::PromoteEvenTo(di32, pair); }
   static HWY_INLINE Sum second_of_pair(VI16 pair) { return hn::PromoteOddTo(di32, pair); }
 
-  static HWY_INLINE Sum add(Sum sum, Weights codes, const Input* quad) {
-    return hn::SumOfMulQuadAccumulate(di32, codes, broadcast(di8, quad), sum);
+  /// For each vector of a panel.
+  static HWY_INLINE void add(Sum* sums, const Weights* codes, const Input* quad) {
+    INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v)
+      sums[v] = hn::SumOfMulQuadAccumulate(di32, codes[v], broadcast(di8, quad), sums[v]);
   }
   static HWY_INLINE VI32 total(Sum sum) { return sum; }
   static HWY_INLINE VI32 total(Sum sum, Sum sub_scale) { return hn::Mul(sum, sub_scale); }
@@ -87,8 +89,13 @@ struct PairDot : QuadDot<Layout> {
   static HWY_INLINE Sum first_of_pair(VI16 pair) { return hn::DupEven(pair); }
   static HWY_INLINE Sum second_of_pair(VI16 pair) { return hn::DupOdd(pair); }
 
-  static HWY_INLINE Sum add(Sum sum, VU8 codes, const int8_t* quad) {
-    return in_order(hn::Add(sum, hn::SatWidenMulPairwiseAdd(di16, codes, broadcast(di8, quad))));
+  /// The products come first, which keeps the units a little busier.
+  static HWY_INLINE void add(Sum* sums, const VU8* codes, const int8_t* quad) {
+    const VI8 input = broadcast(di8, quad);
+    Sum products[kPanelVectors];
+    INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v)
+      products[v] = in_order(hn::SatWidenMulPairwiseAdd(di16, codes[v], input));
+    INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v) sums[v] = in_order(hn::Add(sums[v], products[v]));
   }
   static HWY_INLINE VI32 total(Sum sum) { return total(sum, hn::Set(di16, 1)); }
   static HWY_INLINE VI32 total(Sum sum, Sum sub_scale) { return hn::WidenMulPairwiseAdd(di32, sum, sub_scale); }
@@ -130,14 +137,18 @@ struct WinogradDot : QuadDot<Layout> {
   }
   static HWY_INLINE VI32 own_term(Weights codes) { return hn::WidenMulPairwiseAdd(di32, codes.even, codes.odd); }
 
-  static HWY_INLINE VI32 add(VI32 sum, Weights codes, const Input* quad) {
-    sum = in_order(hn::Add(sum, hn::WidenMulPairwiseAdd(di32, codes.even, broadcast(di16, quad))));
-    return in_order(hn::Add(sum, hn::WidenMulPairwiseAdd(di32, codes.odd, broadcast(di16, quad + 2))));
+  static HWY_INLINE void add(VI32* sums, const Weights* codes, const Input* quad) {
+    INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v) {
+      sums[v] = in_order(hn::Add(sums[v], hn::WidenMulPairwiseAdd(di32, codes[v].even, broadcast(di16, quad))));
+      sums[v] = in_order(hn::Add(sums[v], hn::WidenMulPairwiseAdd(di32, codes[v].odd, broadcast(di16, quad + 2))));
+    }
   }
-  static HWY_INLINE VI32 add_with_own_terms(VI32 sum, Weights codes, const Input* quad) {
-    const VI16 first = hn::Add(codes.even, broadcast(di16, quad + 2));
-    const VI16 second = hn::Add(codes.odd, broadcast(di16, quad));
-    return in_order(hn::Add(sum, hn::WidenMulPairwiseAdd(di32, first, second)));
+  static HWY_INLINE void add_with_own_terms(VI32* sums, const Weights* codes, const Input* quad) {
+    INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v) {
+      const VI16 first = hn::Add(codes[v].even, broadcast(di16, quad + 2));
+      const VI16 second = hn::Add(codes[v].odd, broadcast(di16, quad));
+      sums[v] = in_order(hn::Add(sums[v], hn::WidenMulPairwiseAdd(di32, first, second)));
+    }
   }
 };
 

@@ -87,7 +87,7 @@ struct Recoder {
       : table(hn::Add(hn::BitCast(du8, hn::LoadDup128(di8, kTable.levels.data())), hn::Set(du8, kZero))) {}
   HWY_INLINE VU8 operator()(VU8 codes) const {
     if constexpr (Layout.has_level_table()) return hn::TableLookupBytes(table, codes);
-    return hn::Add(codes, hn::Set(du8, kZero - Layout.zero));
+    return kZero == Layout.zero ? codes : hn::Add(codes, hn::Set(du8, kZero - Layout.zero));
   }
 };
 
@@ -263,19 +263,35 @@ class CompactBlock {
     if constexpr (kStringBits > 0) strings_.set(row, string);
   }
 
-  /// Whether a tile can also read it as it is, as it would a block of its form.
-  static constexpr bool kIsOneSpan = Layout.values == kSpanValues && kFormBlocks == 1;
-  static constexpr int kSpans = 1;
+  static constexpr bool kHasCursor = std::is_same_v<CodesOf<Layout>, PlainCodes<Layout>> && kForm.values >= kSpanValues;
 
-  HWY_INLINE auto weights(int /*span*/, int quad, int v) const {
-    return ByteDot<kForm>::weights(Recoder<Layout>()(codes_.spans[0].get(quad, v)));
-  }
+  /// Lets a tile read such blocks where they are, as if it were a pointer to blocks of the form.
+  struct Cursor {
+    static constexpr int kSpans = kForm.values / kSpanValues;
 
-  HWY_INLINE BlockScales<kForm> block_scales() const {
-    BlockScales<kForm> out;
-    INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v) out.scale[v] = scale(v);
-    return out;
-  }
+    const CompactBlock* first;
+    unsigned index = 0;
+
+    HWY_INLINE void operator++() { ++index; }
+    HWY_INLINE const Cursor& operator*() const { return *this; }
+    HWY_INLINE const Cursor* operator->() const { return this; }
+
+    HWY_INLINE BlockScales<kForm> block_scales() const {
+      BlockScales<kForm> out;
+      first[index / kFormBlocks].expand_scales(index % kFormBlocks, out);
+      return out;
+    }
+    HWY_INLINE auto weights(int span, int quad, int v) const {
+      return ByteDot<kForm>::weights(Recoder<Layout>()(planes(span).get(quad, v)));
+    }
+    HWY_INLINE void fetch_ahead(int span) const {
+      constexpr int64_t kShare = ceil_div(sizeof(CompactBlock), kFormBlocks * kSpans);
+      prefetch(first + index / kFormBlocks, kPrefetchBytes + (index % kFormBlocks * kSpans + span) * kShare, kShare);
+    }
+    HWY_INLINE const auto& planes(int span) const {
+      return first[index / kFormBlocks].codes_.spans[index % kFormBlocks * kSpans + span];
+    }
+  };
 
   /// Fills kFormBlocks blocks.
   HWY_INLINE void expand(ExpandedBlock<kForm>* HWY_RESTRICT out) const {
@@ -287,11 +303,7 @@ class CompactBlock {
       out[block].codes[span % ExpandedBlock<kForm>::kSpans][quad % (kForm.values / 4)][v] =
           ByteDot<kForm>::weights(recode(codes));
     });
-    if constexpr (kForm.sub_scale_bits > 0) {
-      expand_two_level_scales(out->scales);
-    } else {
-      expand_flat_scales(out);
-    }
+    INFERREL_UNROLLED (int block = 0; block < kFormBlocks; ++block) expand_scales(block, out[block].scales);
     for (int block = 0; block < kFormBlocks; ++block) out[block].scales.sum_own_terms(out[block]);
   }
 
@@ -332,6 +344,15 @@ class CompactBlock {
     return hn::Sub(bits, hn::Set(di16, kBias));
   }
 
+  /// Of one block of the form.
+  HWY_INLINE void expand_scales(int block, BlockScales<kForm>& out) const {
+    if constexpr (kForm.sub_scale_bits > 0) {
+      expand_two_level_scales(out);
+    } else {
+      expand_flat_scales(block, out);
+    }
+  }
+
   HWY_INLINE void expand_two_level_scales(BlockScales<kForm>& out) const {
     constexpr int kRepeats = Layout.group / kForm.group;
     INFERREL_UNROLLED (int group = 0; group < kGroups; ++group) {
@@ -354,20 +375,16 @@ class CompactBlock {
   }
 
   /// Each block of the form takes a product of scale and sub-scale.
-  HWY_INLINE void expand_flat_scales(ExpandedBlock<kForm>* out) const {
+  HWY_INLINE void expand_flat_scales(int block, BlockScales<kForm>& out) const {
     static_assert(!Layout.has_min && (kGroups == 0 || kGroups == kFormBlocks));
     INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v) {
-      const VF32 common = scale(v);
-      INFERREL_UNROLLED (int block = 0; block < kFormBlocks; ++block) {
-        VF32 factor = common;
-        if constexpr (Layout.sub_scale_format == SubScaleFormat::e4m3) {
-          factor = hn::Mul(common, e4m3_to_floats(widen(stored(block), v)));
-        } else if constexpr (kGroups > 0) {
-          const VI16 pairs = sub_scale(block);
-          const VI32 values = v == 0 ? hn::PromoteEvenTo(di32, pairs) : hn::PromoteOddTo(di32, pairs);
-          factor = hn::Mul(common, hn::ConvertTo(df, values));
-        }
-        out[block].scales.scale[v] = factor;
+      out.scale[v] = scale(v);
+      if constexpr (Layout.sub_scale_format == SubScaleFormat::e4m3) {
+        out.scale[v] = hn::Mul(out.scale[v], e4m3_to_floats(widen(stored(block), v)));
+      } else if constexpr (kGroups > 0) {
+        const VI16 pairs = sub_scale(block);
+        const VI32 values = v == 0 ? hn::PromoteEvenTo(di32, pairs) : hn::PromoteOddTo(di32, pairs);
+        out.scale[v] = hn::Mul(out.scale[v], hn::ConvertTo(df, values));
       }
     }
   }

@@ -17,14 +17,13 @@ template <TensorType Type, class Packed>
 void multiply(const std::byte* panel, int64_t width, const std::byte* input, int64_t chunk_stride, int64_t rows,
               float* sums) {
   constexpr BlockLayout kForm = Packed::kForm;
-  if constexpr (Packed::kIsOneSpan) {
+  if constexpr (Packed::kHasCursor) {
     // For one row, expanding would take twice as long as multiplying.
     if (rows == 1) {
       constexpr int64_t kStep = kChunkBlocks<kForm>;
-      const auto* blocks = reinterpret_cast<const Packed*>(panel);
-      for (int64_t left = width / kForm.values; left > 0; left -= kStep, blocks += kStep, input += chunk_stride) {
-        multiply_tile<kForm, 1>(blocks, reinterpret_cast<const InputBlock<kForm>*>(input), std::min(left, kStep), sums);
-      }
+      typename Packed::Cursor cursor{reinterpret_cast<const Packed*>(panel)};
+      for (int64_t left = width / kForm.values; left > 0; left -= kStep, cursor.index += kStep, input += chunk_stride)
+        multiply_tile<kForm, 1>(cursor, reinterpret_cast<const InputBlock<kForm>*>(input), std::min(left, kStep), sums);
       return;
     }
   }

@@ -12,6 +12,7 @@ namespace inferrel::cpu {
   void add_attention_kernels(Kernels&); \
   void add_encoder_kernels(Kernels&);   \
   void add_float_kernels(Kernels&);     \
+  void add_peak_kernels(Kernels&);      \
   void add_picking_kernels(Kernels&);   \
   void add_quantized_kernels(Kernels&); \
   void add_recurrent_kernels(Kernels&); \
@@ -35,6 +36,7 @@ std::vector<Kernels> find_kernels() {
     space::add_attention_kernels(kernels);                        \
     space::add_encoder_kernels(kernels);                          \
     space::add_float_kernels(kernels);                            \
+    space::add_peak_kernels(kernels);                             \
     space::add_picking_kernels(kernels);                          \
     space::add_quantized_kernels(kernels);                        \
     space::add_recurrent_kernels(kernels);                        \

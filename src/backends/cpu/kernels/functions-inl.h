@@ -23,15 +23,15 @@ HWY_INLINE VF32 polynomial(VF32 x, const float (&c)[Count]) {
 /// e^x for x <= 0, at half the cost of the general function. It is 0 below -60, long before products of it could
 /// become subnormal, which some processors handle a hundred times more slowly.
 HWY_INLINE VF32 exp_nonpositive(VF32 x) {
-  // Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits.
-  const VF32 shifter = hn::Set(df, 0x1.8p23F);
+  // Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits, here with an exponent's bias.
+  const VF32 shifter = hn::Set(df, 0x1.8p23F + 127);
   const VF32 shifted = hn::MulAdd(x, hn::Set(df, 1.44269504F), shifter);
   const VF32 twos = hn::Sub(shifted, shifter);
   // ln 2 in two parts, the first short enough for its product to be exact.
   const VF32 rest = hn::MulAdd(twos, hn::Set(df, 2.12194440e-4F), hn::NegMulAdd(twos, hn::Set(df, 0.693359375F), x));
   const VF32 mantissa =
       polynomial(rest, {1.0F, 1.0F, 0.499999934F, 0.166665206F, 0.0416683881F, 0.0083687169F, 0.00138145984F});
-  const VI32 exponent = hn::ShiftLeft<23>(hn::Add(hn::BitCast(di32, shifted), hn::Set(di32, 127)));
+  const VI32 exponent = hn::ShiftLeft<23>(hn::BitCast(di32, shifted));
   return hn::IfThenZeroElse(hn::Lt(x, hn::Set(df, -60.0F)), hn::Mul(mantissa, hn::BitCast(df, exponent)));
 }
 

@@ -10,6 +10,7 @@
 #include <cmath>
 
 #include "backends/cpu/kernels/float_tile-inl.h"
+#include "backends/cpu/kernels/words-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace inferrel::cpu::HWY_NAMESPACE {
@@ -41,23 +42,83 @@ HWY_NOINLINE void multiply_codes(const int8_t* panel, const float* scales, const
   INFERREL_UNROLLED (int i = 0; i < Tile * kPanelVectors; ++i) hn::StoreU(sum[i], df, sums + i * kLanes);
 }
 
+/// Turns `count` floats of a row of the float tile's input into words, in place. Their scale is in the spare line.
+HWY_INLINE void round_input(float* row, int64_t count) {
+  const VF32 factor = word_factor(row[kFloatChunk]);
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; i += 2 * kLanes) {
+    const VI16 words = hn::OrderedDemote2To(di16, to_words(hn::LoadU(df, row + i), factor),
+                                            to_words(hn::LoadU(df, row + i + kLanes), factor));
+    hn::StoreU(hn::BitCast(df, words), df, row + i / 2);
+  }
+}
+
+/// The same for the weights of a page's values, which are not negative. All that bounds a column of values is their
+/// largest, so it is the sum of the weights that must be bounded.
+HWY_INLINE void round_weights(float* rows, int64_t count) {
+  constexpr float kLargestSum = 131000;
+  const float* const end = rows + count * kFloatStride;
+  // In two loops, so that no row's chain of latencies holds up the next.
+  for (float* row = rows; row != end; row += kFloatStride) {
+    VF32 sums = hn::LoadU(df, row);
+    INFERREL_UNROLLED (int i = kLanes; i < kPageTokens; i += kLanes) sums = hn::Add(sums, hn::LoadU(df, row + i));
+    // As integers, magnitudes keep their order and NaN is the largest.
+    const auto largest = hwy::BitCastScalar<float>(hn::ReduceMax(di32, hn::BitCast(di32, hn::Abs(sums))));
+    row[kFloatChunk] = largest * (kLanes / kLargestSum);
+  }
+  for (float* row = rows; row != end; row += kFloatStride) round_input(row, kPageTokens);
+}
+
+/// multiply_floats for words, of which each lane has two consecutive steps of the depth.
+template <int Tile>
+HWY_NOINLINE void multiply_words(const int16_t* panel, const float* x, int64_t depth, float* sums) {
+  constexpr int kSums = Tile * kPanelVectors;
+  VI32 totals[kSums];
+  INFERREL_UNROLLED (VI32& total : totals) total = hn::Zero(di32);
+  const float* pair = x;
+  const int16_t* column = panel;
+  // In this form GCC keeps the totals in registers.
+  do {
+    prefetch(column, kPrefetchBytes, 2 * kPanelRows * sizeof(int16_t));
+    VI16 weights[kPanelVectors];
+    INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v) weights[v] = hn::LoadU(di16, column + v * 2 * kLanes);
+    INFERREL_UNROLLED (int row = 0; row < Tile; ++row)
+      add_pairs(weights, broadcast(di16, pair + row * kFloatStride), totals + row * kPanelVectors);
+    ++pair;
+    column += 2 * kPanelRows;
+  } while (column < panel + depth * kPanelRows);
+  INFERREL_UNROLLED (int i = 0; i < kSums; ++i) {
+    const VF32 scale = hn::Set(df, x[i / kPanelVectors * kFloatStride + kFloatChunk]);
+    hn::StoreU(hn::MulAdd(hn::ConvertTo(df, totals[i]), scale, hn::LoadU(df, sums + i * kLanes)), df,
+               sums + i * kLanes);
+  }
+}
+
 /// A page's keys or its values, laid out as weight panels: first the scales of any codes, as [block][position].
 class PageMatrix {
  public:
-  PageMatrix(std::byte* start, int64_t width, bool half, bool coded)
-      : start_(start), width_(width), half_(half), coded_(coded) {}
+  PageMatrix(std::byte* start, int64_t width, const HeadFormat& format, bool coded)
+      : start_(start), width_(width), half_(format.half), words_(format.words), coded_(coded) {}
 
   int64_t scale_bytes() const { return coded_ ? ceil_div(width_, kCodeBlock) * kPageTokens * sizeof(float) : 0; }
   /// With room for that many columns.
   int64_t bytes(int64_t columns) const { return scale_bytes() + kPageTokens * columns * (coded_ ? 1 : half_ ? 2 : 4); }
 
   /// Calls put(elements, first column, some of the row in their type), a vector at a time. Returns the row's own scale.
+  /// A product sums along a key, but across values.
+  template <bool IsKey>
   HWY_INLINE float store(const float* row, int64_t slot, const auto& put) const {
     if (coded_) {
       for (int64_t first = 0; first < width_; first += kCodeBlock) store_codes(row, first, slot, put);
       return 1;
     }
-    return half_ ? store_floats<hwy::float16_t>(row, put) : store_floats<float>(row, put);
+    if (words_)
+      return store_as<int16_t>(row, IsKey ? word_scale(row, width_) : largest_magnitude(row, width_) / kLargestWord,
+                               put);
+    if (!half_) return store_as<float>(row, 1, put);
+    // A power of two, so that scaling rounds nothing, and 1 unless F16 would overflow.
+    const float largest = largest_magnitude(row, width_);
+    return store_as<hwy::float16_t>(row, largest <= 0x1p15F ? 1 : std::exp2(std::ceil(std::log2(largest)) - 15), put);
   }
 
   /// sums += `rows` rows of x times the panel that starts `element` elements and `scale` scales in.
@@ -68,6 +129,10 @@ class PageMatrix {
       for_each_tile<kFloatTile>(rows, [&](int64_t first, auto tile) HWY_ATTR {
         multiply_codes<tile, ByLane>(elements<int8_t>() + element, scales() + scale, x + first * kFloatStride, depth,
                                      sums + first * kPanelRows);
+      });
+    } else if (words_) {
+      for_each_tile<kFloatTile>(rows, [&](int64_t first, auto tile) HWY_ATTR {
+        multiply_words<tile>(elements<int16_t>() + element, x + first * kFloatStride, depth, sums + first * kPanelRows);
       });
     } else if (half_) {
       multiply_float_rows(elements<hwy::float16_t>() + element, x, depth, rows, sums);
@@ -101,18 +166,17 @@ class PageMatrix {
   }
 
   template <class Stored>
-  HWY_INLINE float store_floats(const float* row, const auto& put) const {
-    constexpr bool kHalf = !std::is_same_v<Stored, float>;
-    const float largest = kHalf ? largest_magnitude(row, width_) : 0;
-    // A power of two, so that scaling rounds nothing, and 1 unless F16 would overflow.
-    const float scale = largest <= 0x1p15F ? 1 : std::exp2(std::ceil(std::log2(largest)) - 15);
+  HWY_INLINE float store_as(const float* row, float scale, const auto& put) const {
+    const VF32 factor = word_factor(scale);
     for_each_vector(width_, [&](auto at) HWY_ATTR {
       constexpr hn::Rebind<Stored, decltype(df)> kStored;
       HWY_ALIGN Stored stored[kLanes];
-      if constexpr (kHalf) {
-        hn::Store(hn::DemoteTo(kStored, hn::Mul(at.load(row), hn::Set(df, 1 / scale))), kStored, stored);
-      } else {
+      if constexpr (std::is_same_v<Stored, int16_t>) {
+        hn::Store(hn::DemoteTo(kStored, to_words(at.load(row), factor)), kStored, stored);
+      } else if constexpr (std::is_same_v<Stored, float>) {
         hn::Store(at.load(row), kStored, stored);
+      } else {
+        hn::Store(hn::DemoteTo(kStored, hn::Mul(at.load(row), factor)), kStored, stored);
       }
       put(elements<Stored>(), at.first, std::span<const Stored>(stored, at.count));
     });
@@ -135,19 +199,20 @@ class PageMatrix {
   std::byte* start_;
   int64_t width_;
   bool half_;
+  bool words_;
   bool coded_;
 };
 
 inline int64_t key_bytes(const HeadFormat& format) {
-  return PageMatrix(nullptr, format.key_width, format.half, format.coded_keys).bytes(format.key_width);
+  return PageMatrix(nullptr, format.key_width, format, format.coded_keys).bytes(format.key_width);
 }
 
 inline int64_t head_bytes(const HeadFormat& format) {
-  const PageMatrix values(nullptr, format.value_width, format.half, format.coded_values);
+  const PageMatrix values(nullptr, format.value_width, format, format.coded_values);
   return 2 * kPageTokens * sizeof(float) + key_bytes(format) + values.bytes(round_up(format.value_width, kPanelRows));
 }
 
-/// One head's part of a page.
+/// One head's part of a page. Words lie in pairs: of columns in the keys, and of positions in the values.
 struct HeadPage {
   int64_t key_width;
   float* key_scales;
@@ -159,9 +224,9 @@ struct HeadPage {
       : key_width(format.key_width),
         key_scales(reinterpret_cast<float*>(start)),
         value_scales(key_scales + kPageTokens),
-        keys(reinterpret_cast<std::byte*>(value_scales + kPageTokens), key_width, format.half, format.coded_keys),
-        values(reinterpret_cast<std::byte*>(value_scales + kPageTokens) + key_bytes(format), format.value_width,
-               format.half, format.coded_values) {}
+        keys(reinterpret_cast<std::byte*>(value_scales + kPageTokens), key_width, format, format.coded_keys),
+        values(reinterpret_cast<std::byte*>(value_scales + kPageTokens) + key_bytes(format), format.value_width, format,
+               format.coded_values) {}
 
   size_t key_place(size_t slot, size_t column) const {
     return (slot / kPanelRows * key_width + column) * kPanelRows + slot % kPanelRows;
@@ -179,12 +244,21 @@ struct HeadPage {
   }
 
   void store(const float* key, const float* value, int64_t slot) const {
-    key_scales[slot] = keys.store(key, slot, [&](auto* elements, int64_t column, auto stored) {
-      for (const auto element : stored) elements[key_place(slot, column++)] = element;
+    key_scales[slot] = keys.store<true>(key, slot, [&]<class Stored>(Stored* elements, int64_t column, auto stored) {
+      constexpr size_t kRun = std::is_same_v<Stored, int16_t> ? 2 : 1;
+      Stored* const first = elements + key_place(slot, column) + slot % kPanelRows * (kRun - 1);
+      for (size_t i = 0; i < stored.size(); i += kRun)
+        std::memcpy(first + i * kPanelRows, &stored[i], kRun * sizeof(Stored));
     });
-    value_scales[slot] = values.store(value, slot, [&](auto* elements, int64_t column, auto stored) {
-      std::ranges::copy(stored, elements + value_place(slot, column));
-    });
+    value_scales[slot] =
+        values.store<false>(value, slot, [&]<class Stored>(Stored* elements, int64_t column, auto stored) {
+          if constexpr (std::is_same_v<Stored, int16_t>) {
+            Stored* const first = elements + value_place(slot - slot % 2, column) + column % kPanelRows + slot % 2;
+            for (size_t i = 0; i < stored.size(); ++i) first[2 * i] = stored[i];
+          } else {
+            std::ranges::copy(stored, elements + value_place(slot, column));
+          }
+        });
   }
 
   /// For a panel of positions, and one chunk of the queries from `column` on.

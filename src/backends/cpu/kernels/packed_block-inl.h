@@ -136,6 +136,11 @@ struct PackedBlock {
     for (int span = 0; span < kSpans; ++span) spans[span].set(row, &block.codes[span * kSpanValues]);
   }
 
+  HWY_INLINE void fetch_ahead(int span) const {
+    constexpr int64_t kShare = ceil_div(sizeof(*this), kSpans);
+    prefetch(this, kPrefetchBytes + span * kShare, kShare);
+  }
+
   HWY_INLINE VU8 plain_codes(int span, int quad, int vector) const { return spans[span].get(quad, vector); }
   HWY_INLINE ByteDot<Layout>::Weights weights(int span, int quad, int vector) const {
     return ByteDot<Layout>::weights(plain_codes(span, quad, vector));

@@ -26,9 +26,16 @@ void multiply(const std::byte* panel, int64_t width, const std::byte* input, int
   for (int64_t left = width / Layout.values; left > 0; left -= kStep, packed += kStep, input += chunk_stride) {
     const int64_t blocks = std::min(left, kStep);
     const auto* x = reinterpret_cast<const InputBlock<Layout>*>(input);
-    if (tiled_rows > 0) multiply_tile<Layout, kFirstTile>(packed, x, blocks, sums, expanded);
-    for (int64_t row = kFirstTile; row < tiled_rows; row += kTile)
-      multiply_tile<Layout, kTile>(expanded, x + row * kStep, blocks, sums + row * kPanelRows);
+    if (tiled_rows > 0) multiply_tile<Layout, kFirstTile>(packed, x, blocks, sums, nullptr, expanded);
+    // The next chunk of weights is fetched first, and then each tile's input by the tile before it.
+    constexpr int64_t kFetched = kTile * kStep * sizeof(*x);
+    int64_t ahead = kPrefetchBytes;
+    for (int64_t row = kFirstTile; row < tiled_rows; row += kTile, ahead += kFetched) {
+      const void* weights = reinterpret_cast<const std::byte*>(packed + blocks) + ahead;
+      const bool has_weights = ahead >= kPrefetchBytes + kStep * int64_t{sizeof(*packed)};
+      multiply_tile<Layout, kTile>(expanded, x + row * kStep, blocks, sums + row * kPanelRows,
+                                   has_weights ? x + (row + kTile) * kStep : weights);
+    }
     for_each_tile<kTile>(rows - tiled_rows, [&](int64_t first, auto tile) HWY_ATTR {
       const int64_t row = tiled_rows + first;
       multiply_tile<Layout, tile>(packed, x + row * kStep, blocks, sums + row * kPanelRows);
@@ -66,14 +73,14 @@ void FormProduct<Form>::multiply(const BlockReader<ExpandedBlock<Form>>& reader,
     int64_t row = 0;
     for (; row < tiles * kTile; row += kTile) {
       prefetch(panel, row / kTile * share, share);
-      multiply_tile<Form, kTile>(expanded, x + row * kStep, blocks, sums + row * kPanelRows);
+      multiply_tile<Form, kTile>(expanded, x + row * kStep, blocks, sums + row * kPanelRows, x + (row + kTile) * kStep);
     }
     // Tiles of other sizes would only save loads from the first-level cache.
     if constexpr (kTile > 2) {
       for (; row + 2 <= rows; row += 2)
-        multiply_tile<Form, 2>(expanded, x + row * kStep, blocks, sums + row * kPanelRows);
+        multiply_tile<Form, 2>(expanded, x + row * kStep, blocks, sums + row * kPanelRows, panel);
     }
-    if (row < rows) multiply_tile<Form, 1>(expanded, x + row * kStep, blocks, sums + row * kPanelRows);
+    if (row < rows) multiply_tile<Form, 1>(expanded, x + row * kStep, blocks, sums + row * kPanelRows, panel);
   }
 }
 

@@ -87,16 +87,17 @@ HWY_INLINE void add_block(VI32 total, const BlockScales<Layout>& scales, int v, 
 }
 
 /// sums[Tile][kPanelRows] += `blocks` blocks of weights, packed or expanded, times those of Tile rows of input.
-/// Given a place for them, it also keeps the blocks as it decodes them, which costs it next to nothing.
-template <BlockLayout Layout, int Tile, class Weights, class Kept = std::nullptr_t>
-HWY_NOINLINE void multiply_tile(const Weights* weights, const InputBlock<Layout>* input, int64_t blocks, float* sums,
-                                Kept kept = nullptr) {
+/// Given a place for them, it also keeps the blocks as it decodes them, which costs it next to nothing. Expanded
+/// weights are in the cache already, so it fetches as many bytes as its input has from `wanted` instead.
+template <BlockLayout Layout, int Tile, class Cursor, class Kept = std::nullptr_t>
+HWY_NOINLINE void multiply_tile(Cursor weights, const InputBlock<Layout>* input, int64_t blocks, float* sums,
+                                const void* wanted = nullptr, Kept kept = nullptr) {
   constexpr bool kKeeps = std::is_same_v<Kept, ExpandedBlock<Layout>*>;
+  using Weights = std::remove_cvref_t<decltype(*weights)>;
   using Dot = ByteDot<Layout>;
   constexpr int kSpanChains = ExpandedBlock<Layout>::kQuads / Dot::kChain;
   constexpr int kSums = Tile * kPanelVectors;
   constexpr hn::DFromV<typename Dot::Sum> kSumTag;
-  const auto* next_input = reinterpret_cast<const std::byte*>(input + Tile * kChunkBlocks<Layout>);
   constexpr bool kOwnTerms = Dot::kHasOwnTerms && Tile == Dot::kTile && std::is_same_v<Weights, ExpandedBlock<Layout>>;
   HWY_ALIGN float unscaled[kSums * kLanes];
   if constexpr (kScalePerChunk<Layout>) {
@@ -108,7 +109,7 @@ HWY_NOINLINE void multiply_tile(const Weights* weights, const InputBlock<Layout>
     return input[i / kPanelVectors * kChunkBlocks<Layout>];
   };
 
-  for (const Weights* end = weights + blocks; weights != end; ++weights, ++input) {
+  for (const auto* end = input + blocks; input != end; ++weights, ++input) {
     const BlockScales<Layout>& scales = weights->block_scales();
     if constexpr (kKeeps) kept->scales = scales;
     VI32 totals[kSums];
@@ -116,14 +117,12 @@ HWY_NOINLINE void multiply_tile(const Weights* weights, const InputBlock<Layout>
 
 #pragma GCC unroll 1
     for (int span = 0; span < Weights::kSpans; ++span) {
-      if constexpr (!std::is_same_v<Weights, ExpandedBlock<Layout>>) {
-        constexpr int64_t kShare = ceil_div(sizeof(Weights), Weights::kSpans);
-        prefetch(weights, kPrefetchBytes + span * kShare, kShare);
-      } else {
-        // The next tile's input lies right after this one's.
+      if constexpr (std::is_same_v<Weights, ExpandedBlock<Layout>>) {
         constexpr int64_t kShare = Tile * sizeof(*input) / Weights::kSpans;
-        prefetch(next_input, 0, kShare);
-        next_input += kShare;
+        prefetch(wanted, 0, kShare);
+        wanted = static_cast<const std::byte*>(wanted) + kShare;
+      } else {
+        weights->fetch_ahead(span);
       }
       INFERREL_UNROLLED (int chain = 0; chain < kSpanChains; ++chain) {
         const int group = span * (kSpanValues / Layout.group) + 4 * chain * Dot::kChain / Layout.group;
@@ -140,12 +139,12 @@ HWY_NOINLINE void multiply_tile(const Weights* weights, const InputBlock<Layout>
             codes[v] = weights->weights(span, quad, v);
             if constexpr (kKeeps) kept->codes[span][quad][v] = codes[v];
           }
-          INFERREL_UNROLLED (int i = 0; i < kSums; ++i) {
+          INFERREL_UNROLLED (int i = 0; i < kSums; i += kPanelVectors) {
             const auto* values = x(i).values + span * kSpanValues + 4 * quad;
             if constexpr (kOwnTerms) {
-              partial[i] = Dot::add_with_own_terms(partial[i], codes[i % kPanelVectors], values);
+              Dot::add_with_own_terms(partial + i, codes, values);
             } else {
-              partial[i] = Dot::add(partial[i], codes[i % kPanelVectors], values);
+              Dot::add(partial + i, codes, values);
             }
           }
         }

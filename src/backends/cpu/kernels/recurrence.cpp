@@ -87,6 +87,14 @@ HWY_INLINE void advance_strip(const RecurrenceTask& task, int64_t token, int64_t
 void recur(const RecurrenceTask& task) {
   for (int64_t first = 0; first < task.values.width; first += kStrip) {
     for (int64_t token = 0; token < task.keys.count; ++token) {
+      // Rows are too far apart for the processor's own prefetcher.
+      if (const int64_t ahead = token + 2; ahead < task.keys.count) {
+        for (const Rows* rows : {&task.values, &task.out})
+          prefetch(rows->row(ahead) + first, 0, kStrip * sizeof(float));
+        for (const Rows* rows : {&task.keys, &task.queries, &task.decay, &task.probe, &task.spread}) {
+          if (rows->data) prefetch(rows->row(ahead), 0, rows->width * sizeof(float));
+        }
+      }
       task.probe.data ? advance_strip<true>(task, token, first) : advance_strip<false>(task, token, first);
     }
   }

@@ -8,8 +8,8 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/word_tiles.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/byte_dot-inl.h"
 #include "backends/cpu/kernels/functions-inl.h"
+#include "backends/cpu/kernels/words-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace inferrel::cpu::HWY_NAMESPACE {
@@ -23,11 +23,6 @@ constexpr int kSteps = kHalf / 2;
 constexpr int kTile = kLastResort ? 1 : HWY_REGISTERS >= 32 ? 8 : 4;
 /// AVX2 has more units that add than that multiply: see WinogradDot.
 constexpr bool kWinograd = HWY_TARGET == HWY_AVX2;
-
-/// The sum of two values fits in 16 bits.
-constexpr float kLargestValue = 16383;
-/// The product of two chunks of this length fits in 32 bits, with room for their rounding. So do its partial sums.
-constexpr float kLongestChunk = 45000;
 
 /// What a row has for each chunk, besides its values.
 struct ChunkTerms {
@@ -59,17 +54,9 @@ HWY_INLINE ChunkTerms round_lines(const float* x, int64_t lines, int16_t* out) {
   }
   INFERREL_UNROLLED (int v = 1; v < kVectors; ++v) squares[0] = hn::Add(squares[0], squares[v]);
   const auto largest = hwy::BitCastScalar<float>(hn::ReduceMax(di32, largest_bits));
-  const bool squares_hold = largest > 1e-15F && largest < 1e15F;
-  const float scale = squares_hold
-                          ? std::max(largest / kLargestValue, std::sqrt(hn::ReduceSum(df, squares[0])) / kLongestChunk)
-                          : largest * (std::sqrt(float{kChunk}) / kLongestChunk) + largest * 0;  // NaN unless finite
-
-  const VF32 factor = hn::Set(df, scale > 1e-35F ? 1 / scale : 0);
-  // Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits.
-  const VF32 shifter = hn::Set(df, 0x1.8p23F);
-  const auto rounded = [&](int64_t i) HWY_ATTR {
-    return hn::Sub(hn::BitCast(di32, hn::MulAdd(hn::LoadU(df, x + i), factor, shifter)), hn::BitCast(di32, shifter));
-  };
+  const float scale = word_scale(largest, squares[0], kChunk);
+  const VF32 factor = word_factor(scale);
+  const auto rounded = [&](int64_t i) HWY_ATTR { return to_words(hn::LoadU(df, x + i), factor); };
 #pragma GCC unroll 2
   for (int64_t i = 0; i < lines * kLine; i += 2 * kLanes)
     hn::StoreU(hn::ReorderDemote2To(di16, rounded(i), rounded(i + kLanes)), di16, out + i);
@@ -102,6 +89,8 @@ struct WordLine {
     INFERREL_UNROLLED (int i = 0; i < kLine; i += 2)
       std::memcpy(&values[i % kHalf / 2][i / kHalf][2 * row], line + i, 4);
   }
+
+  HWY_INLINE VI16 get(int step, int half, int v) const { return hn::LoadU(di16, values[step][half] + v * 2 * kLanes); }
 };
 
 /// The same in 8 bits with a factor for each row, which is a block of Q8_0.
@@ -109,7 +98,7 @@ struct ByteLine {
   int16_t factors[2 * kPanelRows];        ///< Times 128.
   int16_t codes[kSteps][2 * kPanelRows];  ///< As a WordLine's values, with the first half in the low bytes.
 
-  /// Leaves in `line` what `expand` will give.
+  /// Leaves in `line` what `get` will give.
   HWY_INLINE void set(int64_t row, int16_t* line) {
     constexpr hn::CappedTag<int16_t, kHalf> kTag;
     constexpr int64_t kStep = hn::MaxLanes(kTag);
@@ -137,15 +126,10 @@ struct ByteLine {
     INFERREL_UNROLLED (int step = 0; step < kSteps; ++step) std::memcpy(&codes[step][2 * row], both + 2 * step, 4);
   }
 
-  HWY_INLINE void expand(WordLine& out) const {
-    INFERREL_UNROLLED (int i = 0; i < 2 * kPanelRows; i += 2 * kLanes) {
-      const VI16 factor = hn::LoadU(di16, factors + i);
-      INFERREL_UNROLLED (int step = 0; step < kSteps; ++step) {
-        const VI16 both = hn::LoadU(di16, codes[step] + i);
-        hn::StoreU(hn::MulFixedPoint15(hn::ShiftLeft<8>(both), factor), di16, out.values[step][0] + i);
-        hn::StoreU(hn::MulFixedPoint15(hn::And(both, hn::Set(di16, -256)), factor), di16, out.values[step][1] + i);
-      }
-    }
+  HWY_INLINE VI16 get(int step, int half, int v) const {
+    const VI16 both = hn::LoadU(di16, codes[step] + v * 2 * kLanes);
+    return hn::MulFixedPoint15(half == 0 ? hn::ShiftLeft<8>(both) : hn::And(both, hn::Set(di16, -256)),
+                               hn::LoadU(di16, factors + v * 2 * kLanes));
   }
 };
 
@@ -172,24 +156,26 @@ void pack(const TileRows& rows, int64_t width, std::byte* panel) {
   }
 }
 
-HWY_INLINE VI32 add_pairs(VI32 sum, VI16 a, VI16 b) {
-#if HWY_TARGET == HWY_AVX3_DL
-  return hn::SatWidenMulPairwiseAccumulate(di32, a, b, sum);  // one instruction, and it never saturates here
-#else
-  return in_order(hn::Add(sum, hn::WidenMulPairwiseAdd(di32, a, b)));
-#endif
-}
-
+template <class Line>
 struct Piece {
   const PieceHeader* header;
-  const WordLine* lines;
+  const Line* lines;
   int64_t line_count;
 };
 
-/// sums[kTile][kPanelRows] = `before`, whose rows are `before_stride` apart, plus the piece times a chunk of rows.
-HWY_INLINE void multiply_tile(const Piece piece, const TileRows x, const float* before, int64_t before_stride,
-                              float* sums) {
-  constexpr int kSums = kTile * kPanelVectors;
+/// The next piece is fetched a share at each line of each tile, so that memory and arithmetic overlap.
+struct Fetcher {
+  const std::byte* next;
+  int64_t share;
+};
+
+/// sums[Tile][kPanelRows] = `before`, whose rows are `before_stride` apart, plus the piece times a chunk of rows.
+/// Given a place for them, it also keeps the lines as words.
+template <int Tile, class Line, class Kept = std::nullptr_t>
+HWY_INLINE void multiply_tile(const Piece<Line> piece, const TileRows x, const float* before, int64_t before_stride,
+                              float* sums, Fetcher& fetcher, Kept kept = nullptr) {
+  constexpr int kSums = Tile * kPanelVectors;
+  constexpr bool kKeeps = std::is_same_v<Kept, WordLine*>;
   const auto terms = [&](int i) { return x.scales + i / kPanelVectors * x.scale_count; };
   VI32 totals[kSums];
   INFERREL_UNROLLED (int i = 0; i < kSums; ++i) {
@@ -198,13 +184,21 @@ HWY_INLINE void multiply_tile(const Piece piece, const TileRows x, const float* 
   }
   const int64_t stride = x.stride;
   const std::byte* values = x.values;
-  for (const WordLine *line = piece.lines, *end = line + piece.line_count; line != end; ++line, values += kCacheLine) {
-    INFERREL_UNROLLED (int row = 0; row < kTile; ++row) hwy::Prefetch(values + (kTile + row) * stride);
+  for (const Line *line = piece.lines, *end = line + piece.line_count; line != end; ++line, values += kCacheLine) {
+#pragma GCC unroll 1
+    for (int64_t at = 0; at < fetcher.share; at += kCacheLine) hwy::Prefetch(fetcher.next + at);
+    fetcher.next += fetcher.share;
+    if constexpr (Tile == kTile) {
+      INFERREL_UNROLLED (int row = 0; row < Tile; ++row) hwy::Prefetch(values + (Tile + row) * stride);
+    }
     INFERREL_UNROLLED (int step = 0; step < kSteps; ++step) {
       VI16 weights[kPanelVectors][2];
-      INFERREL_UNROLLED (int i = 0; i < 2 * kPanelVectors; ++i)
-        weights[i / 2][i % 2] = in_order(hn::LoadU(di16, line->values[step][i % 2] + i / 2 * 2 * kLanes));
-      INFERREL_UNROLLED (int row = 0; row < kTile; ++row) {
+      INFERREL_UNROLLED (int i = 0; i < 2 * kPanelVectors; ++i) {
+        weights[i / 2][i % 2] = in_order(line->get(step, i % 2, i / 2));
+        if constexpr (kKeeps)
+          hn::StoreU(weights[i / 2][i % 2], di16, kept[line - piece.lines].values[step][i % 2] + i / 2 * 2 * kLanes);
+      }
+      INFERREL_UNROLLED (int row = 0; row < Tile; ++row) {
         const VI16 low = broadcast(di16, values + row * stride + 4 * step);
         const VI16 high = broadcast(di16, values + row * stride + 4 * step + 2 * kHalf);
         VI32* const own = totals + row * kPanelVectors;
@@ -278,37 +272,44 @@ template <class Line>
 void multiply(const TileTask& task, const Kernels& kernels) {
   HWY_ALIGN float bias[kTileRows] = {};
   if (task.bias) std::copy_n(task.bias, task.out.width, bias);
-  alignas(kCacheLine) WordLine expanded[std::is_same_v<Line, WordLine> ? 1 : kChunk / kLine];
+  constexpr bool kExpands = !std::is_same_v<Line, WordLine>;
+  alignas(kCacheLine) WordLine expanded[kExpands ? kChunk / kLine : 1];
   const int64_t rows = task.out.count;
   const std::byte* next = task.panel;
   for (int64_t first = 0; first < task.width; first += kChunk) {
     const int64_t lines = ceil_div(std::min(kChunk, task.width - first), kLine);
     const int64_t bytes = sizeof(PieceHeader) + lines * sizeof(Line);
-    const int64_t share = round_up(ceil_div(bytes, ceil_div(rows, kTile)), kCacheLine);
     const bool ends = first + kChunk >= task.width;
     for (int64_t column = 0; column < kTileRows; column += kPanelRows) {
       const auto* header = reinterpret_cast<const PieceHeader*>(std::exchange(next, next + bytes));
       if (column >= task.out.width) continue;
-      Piece piece{header, reinterpret_cast<const WordLine*>(header + 1), lines};
-      if constexpr (std::is_same_v<Line, ByteLine>) {
-        for (int64_t i = 0; i < lines; ++i) reinterpret_cast<const Line*>(header + 1)[i].expand(expanded[i]);
-        piece.lines = expanded;
-      }
-      const std::byte* ahead = ends && column + kPanelRows == kTileRows && task.next_panel ? task.next_panel : next;
+      const Piece<Line> stored{header, reinterpret_cast<const Line*>(header + 1), lines};
+      Piece<WordLine> piece{header, expanded, lines};
+      if constexpr (!kExpands) piece = stored;
+      const bool is_last = ends && column + kPanelRows == kTileRows;
+      Fetcher fetcher{is_last && task.next_panel ? task.next_panel : next,
+                      ceil_div(bytes, ceil_div(rows, kTile) * lines)};
       float* const sums = task.sums + column * round_up(rows, kTileRows);
       TileRows x = task.input;
       x.values += first * sizeof(int16_t);
       x.scales += first / kChunk * 2;
       for (int64_t top = 0; top < rows; top += kTileRows) {
         const int64_t count = std::min(kTileRows, rows - top);
-        for (int64_t row = top; row < top + count; row += kTile, ahead += share) {
-          prefetch(ahead, 0, share);
-          if (ends) {
+        for (int64_t row = top; row < top + count; row += kTile) {
+          if (ends && rows > 1) {
             fetch_tile(task.out, row, column);
             fetch_tile(task.residual, row, column);
           }
           float* own = sums + row * kPanelRows;
-          multiply_tile(piece, x, first == 0 ? bias + column : own, first == 0 ? 0 : kPanelRows, own);
+          const float* before = first == 0 ? bias + column : own;
+          const int64_t before_stride = first == 0 ? 0 : kPanelRows;
+          if (row + 1 == rows) {
+            multiply_tile<1>(stored, x, before, before_stride, own, fetcher);
+          } else if (kExpands && row == 0) {
+            multiply_tile<kTile>(stored, x, before, before_stride, own, fetcher, +expanded);
+          } else {
+            multiply_tile<kTile>(piece, x, before, before_stride, own, fetcher);
+          }
           x.values += kTile * x.stride;
           x.scales += kTile * x.scale_count;
         }
@@ -324,8 +325,7 @@ constexpr TileFormat kFormat{2, kChunk, kChunk, 2, convert, panel_bytes<Line>, p
 }  // namespace
 
 const TileFormat* word_format(TensorType type) {
-  // Elsewhere, 16-bit products are no faster than F32.
-  if (!HWY_ARCH_X86) return nullptr;
+  if (!kWordsAreFaster) return nullptr;
   // Narrower codes are faster in the products of their own type.
   return is_float(type) ? &kFormat<WordLine> : type == TensorType::q8_0 ? &kFormat<ByteLine> : nullptr;
 }
