@@ -18,7 +18,6 @@ from pathlib import Path
 
 import gguf
 import torch
-from compare import print_row
 
 PROMPT = 2048
 GENERATED = 128
@@ -109,6 +108,10 @@ def limit_of(inferrel: Path, model: Path, test: Test, limits: Limits) -> float:
         size += values / block_values * block_bytes * (1 - (1 - share) ** test.tokens)
         products += values * share * (1 if name == output and test.tokens == PROMPT else test.tokens)
     return test.tokens / max(size / limits.bytes_per_second, products / limits.multiply_adds_per_second)
+
+
+def print_row(cells: list[str]) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def compare(model: Path, test: Test, limits: Limits, options: argparse.Namespace) -> list[str]:
