@@ -1,6 +1,7 @@
 #include "backends/cpu/profile.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <set>
 

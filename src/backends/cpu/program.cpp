@@ -26,9 +26,9 @@ class CpuProgram final : public Program {
       : network_(network), precision_(precision), kernels_(kernels), device_(device), pool_(pool) {
     std::vector<PackedMatrix*> in_order_of_use;
     for (const auto& [entry, graph] : network.graphs) {
-      const bool reads_tokens = std::ranges::any_of(graph.nodes, [](const Node& node) { return node.as<op::Embed>(); });
+      const bool is_text = network.vocabulary != INT64_MAX && entry != Entry::audio && entry != Entry::summary;
       for (const Node& node : graph.nodes) {
-        const bool tiled = takes_tiles(node, reads_tokens && entry != Entry::audio);
+        const bool tiled = takes_tiles(node, is_text);
         for (const Matrix* matrix : matrices_of(node)) {
           if (tiled && takes_winograd(*node.as<op::Linear>(), kernels))
             matrix = &derived_.emplace_back(winograd_matrix(*matrix));
