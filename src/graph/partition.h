@@ -11,8 +11,9 @@
 
 namespace inferrel {
 
-/// The first stage's second graph, which takes the last stage's result.
-inline constexpr Entry kHeadEntry = Entry::summary;
+/// The first stage's second graph, which takes the last stage's result. Devices choose kernels by entry, and treat this
+/// one as they do `decode`.
+inline constexpr Entry kHeadEntry = Entry::text;
 
 /// Where each stage's nodes end. The head follows the last.
 using Cuts = std::vector<int64_t>;
