@@ -1,5 +1,5 @@
-// Products that may round. They have many rows, so each thread converts a band of them into its own cache, and takes
-// panels of weights past that.
+// Products that may round. Each thread converts a band of rows into its own cache, and takes panels of weights past
+// that.
 
 #include <algorithm>
 #include <atomic>
@@ -17,8 +17,6 @@ using op::Linear;
 /// Of converted input. The second-level cache also holds two panels, and passing results.
 constexpr int64_t kBandBytes = 1152 << 10;
 constexpr int64_t kMostBandRows = 512;
-/// A thread that joins another's band converts it again, which takes as long as about this many panels.
-constexpr int64_t kPanelsWorthJoining = 8;
 
 /// Consecutive rows of one group.
 struct alignas(64) Band {
@@ -108,7 +106,7 @@ class TileProduct {
 
   void compute() {
     const int64_t workers =
-        std::min<int64_t>(step_.pool.threads(), std::ssize(bands_) * ceil_div(panels_, kPanelsWorthJoining));
+        std::min<int64_t>(step_.pool.threads(), std::ssize(bands_) * ceil_div(panels_, panels_worth_joining()));
     step_.pool.run(workers, {.largest = 1},
                    [&](int64_t /*begin*/, int64_t /*end*/, int thread) { work(scratch_.row(thread)); });
   }
@@ -121,6 +119,9 @@ class TileProduct {
   };
 
   static size_t slot(const TileFormat& format) { return format.value_bytes - 1; }
+
+  /// A thread that joins another's band converts it again, which takes as long as about this many panels.
+  int64_t panels_worth_joining() const { return step_.kernels.instruction_set == kTileInstructionSet ? 8 : 1; }
 
   /// The more rows a band has, the less often the weights are read. Yet threads should not share bands for long.
   void plan_bands(int64_t most_rows) {
@@ -143,7 +144,7 @@ class TileProduct {
     if (const size_t index = started_++; index < bands_.size()) return &bands_[index];
     Band& slowest =
         *std::ranges::min_element(bands_, {}, [](Band& band) { return std::atomic_ref(band.next_panel).load(); });
-    return panels_ - std::atomic_ref(slowest.next_panel) > kPanelsWorthJoining ? &slowest : nullptr;
+    return panels_ - std::atomic_ref(slowest.next_panel) > panels_worth_joining() ? &slowest : nullptr;
   }
 
   void work(float* memory) {
@@ -159,11 +160,12 @@ class TileProduct {
     }
     while (Band* band = choose_band()) {
       const std::atomic_ref counter(band->next_panel);
-      // The next is claimed early, so that it can be fetched meanwhile.
       for (int64_t panel = counter++; panel < panels_;) {
-        const int64_t next = counter++;
-        compute_panel(worker, *band, panel, next < panels_ ? next : 0);
-        panel = next;
+        // The next is claimed early, so that it can be fetched meanwhile, but near the end that would idle others.
+        const bool claims = panel + int64_t{4} * step_.pool.threads() < panels_;
+        const int64_t next = claims ? counter++ : panel;
+        compute_panel(worker, *band, panel, std::min(next, panels_ - 1));
+        panel = claims ? next : counter++;
       }
     }
   }
