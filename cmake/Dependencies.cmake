@@ -38,9 +38,13 @@ endforeach()
 # VNNI, AVX2, NEON with dot products, and the processor family's baseline.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
   # Highway uses dot products only along with BF16, which Apple's M1 and Graviton2 lack, so our HWY_NEON kernels emit
-  # them by hand. We also choose between the two ourselves, so both are compiled whatever Highway can detect.
+  # them by hand, and we choose between the two ourselves. Both are compiled with the same options, since GCC cannot
+  # inline Highway's constructors across a change of them. The compiler never emits the AES that this allows.
   set(instruction_sets "HWY_NEON|HWY_NEON_WITHOUT_AES")
-  target_compile_definitions(hwy::hwy INTERFACE HWY_COMPILE_ALL_ATTAINABLE HWY_HAVE_RUNTIME_DISPATCH=1)
+  target_compile_definitions(hwy::hwy INTERFACE HWY_COMPILE_ALL_ATTAINABLE HWY_HAVE_RUNTIME_DISPATCH=0)
+  if(NOT APPLE)
+    add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-march=armv8-a+crypto>)
+  endif()
 else()
   set(instruction_sets "HWY_AVX3_DL|HWY_AVX2|HWY_SSE2|HWY_NEON_BF16|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR")
 endif()
