@@ -23,8 +23,10 @@ if(INFERREL_BOOTSTRAP)
     execute_process(COMMAND ${bundle} copy ${destination} \"$<TARGET_FILE_DIR:hwy::hwy>\" \${found}
                     COMMAND_ERROR_IS_FATAL ANY)")
   list(JOIN needed " " names)
-  install(CODE "execute_process(COMMAND ${bundle} link ${destination} ${names} COMMAND_ERROR_IS_FATAL ANY)"
-          COMPONENT development)
+  if(NOT WIN32)
+    install(CODE "execute_process(COMMAND ${bundle} link ${destination} ${names} COMMAND_ERROR_IS_FATAL ANY)"
+            COMPONENT development)
+  endif()
   install(FILES ${xgrammar_LIBRARY} DESTINATION lib/inferrel COMPONENT development)
 endif()
 if(SKBUILD)
