@@ -18,6 +18,8 @@ nanobind_add_module(_core STABLE_ABI NB_DOMAIN inferrel NB_SUPPRESS_WARNINGS cor
 target_compile_options(_core PRIVATE ${our_options})
 target_link_libraries(_core PRIVATE inferrel::shared)
 set_target_properties(_core PROPERTIES INSTALL_RPATH ${origin}/lib)
+# A RUNPATH would hide a conda Python's own libstdc++, and the system's may be too old for modules imported later.
+target_link_options(_core PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--disable-new-dtags>)
 
 install(TARGETS _core DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
 install(DIRECTORY inferrel/ DESTINATION . COMPONENT python EXCLUDE_FROM_ALL PATTERN __pycache__ EXCLUDE)

@@ -1,5 +1,6 @@
 """How the package behaves in a process: imports, signals, forks, the end, its command and its examples."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -28,6 +29,7 @@ def test_python_keeps_its_own_libraries(python, site):
     maps = python("-c", "import inferrel, ssl, sqlite3; print(open('/proc/self/maps').read())")
     paths = {line.split(maxsplit=5)[5] for line in maps.splitlines() if ".so" in line}
     assert not any("/.deps/libraries/" in path for path in paths)
+    assert [path.startswith(os.path.realpath(sys.prefix)) for path in paths if "libstdc++" in path] == [True]
     for name in ["libssl", "libsqlite3"]:
         assert sorted(path.startswith(str(site)) for path in paths if name in path) == [False, True]
 
