@@ -25,7 +25,7 @@ using Rows = nb::ndarray<nb::numpy, float, nb::ndim<2>>;
 unsigned long main_thread = 0;
 
 nb::object text_of(std::string_view bytes) {
-  return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
+  return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), static_cast<Py_ssize_t>(bytes.size()), "replace"));
 }
 
 /// Stops the call once a signal's handler has raised, and leaves that exception set.

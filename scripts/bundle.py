@@ -30,7 +30,8 @@ def without_checkout(library: bytes) -> bytes:
 def copy_licences(prefix: Path, libraries: set[str]) -> None:
     """Those of each package that one of these files is from, if the package manager still has them."""
     licences = prefix / "share/licenses/inferrel"
-    shutil.copytree(DEPS / "xgrammar/share/licenses", licences, dirs_exist_ok=True)
+    for installed in [*DEPS.glob("xgrammar/share/licenses"), *ENVIRONMENT.glob("share/licenses")]:
+        shutil.copytree(installed, licences, dirs_exist_ok=True)
     for path in (ENVIRONMENT / "conda-meta").glob("*.json"):
         package = json.loads(path.read_text(encoding="utf-8"))
         texts = Path(package.get("extracted_package_dir", path), "info/licenses")

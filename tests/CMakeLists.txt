@@ -50,3 +50,11 @@ target_link_libraries(index_probe PRIVATE room_index)
 if(TARGET cuda_host)
   add_subdirectory(cuda_emulator)
 endif()
+
+# The tests build these against an installed copy. This is only so that the linter knows their flags.
+if(CMAKE_DISABLE_PRECOMPILE_HEADERS)
+  enable_language(C)
+  file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/c*/*.c* ${PROJECT_SOURCE_DIR}/bench/bindings.c)
+  add_library(examples OBJECT EXCLUDE_FROM_ALL ${examples})
+  target_link_libraries(examples PRIVATE inferrel::shared)
+endif()

@@ -1,7 +1,5 @@
 #include "capi/boundary.h"
 
-#include <fmt/ranges.h>
-
 #include <cstdio>
 #include <cstdlib>
 
@@ -65,9 +63,10 @@ Json read_options(const char* text, std::initializer_list<std::string_view> know
   Json options = text ? server::parse_json(text, "the text of the options") : Json::object();
   if (!options.is_object()) fail("the options must be a JSON object");
   for (const auto& [name, value] : options.get_ref<const Json::object_t&>()) {
-    if (std::ranges::count(known, name) == 0) {
-      fail("there is no option \"{:.80}\" here; choose from {}", name, fmt::join(known.begin(), known.end(), ", "));
-    }
+    if (std::ranges::count(known, name) > 0) continue;
+    std::string choices;
+    for (const std::string_view choice : known) choices.append(choices.empty() ? "" : ", ").append(choice);
+    fail("there is no option \"{:.80}\" here; choose from {}", name, choices);
   }
   return options;
 }

@@ -32,7 +32,7 @@ std::string from_hex(std::string_view digits) {
   std::string bytes;
   for (; !digits.empty(); digits.remove_prefix(2)) {
     unsigned char byte = 0;
-    if (digits.size() < 2 || std::from_chars(digits.data(), digits.data() + 2, byte, 16).ptr != digits.data() + 2) {
+    if (digits.size() < 2 || std::from_chars(&digits[0], &digits[1] + 1, byte, 16).ptr != &digits[1] + 1) {
       fail("its fingerprint is not hexadecimal");
     }
     bytes += static_cast<char>(byte);
