@@ -217,11 +217,10 @@ void allow_rounding(Graph& graph) {
   }
 }
 
-void allow_rounding_as_stored(Graph& graph) {
+void allow_rounding_as_stored(Graph& graph, std::set<std::string> matrices) {
   // A rounded copy of a matrix that is also looked up would take its memory twice.
-  std::set<std::string> tables;
   for (const Node& node : graph.nodes) {
-    if (const auto* embed = node.as<op::Embed>()) tables.insert(embed->table.name);
+    if (const auto* embed = node.as<op::Embed>()) matrices.erase(embed->table.name);
   }
   for (Node& node : graph.nodes) {
     if (auto* attention = node.as<op::Attention>()) attention->rounds = attention->state != kNone;
@@ -229,7 +228,7 @@ void allow_rounding_as_stored(Graph& graph) {
     if (!linear) continue;
     for (auto& [matrix, bias] : linear->parts) {
       matrix.rounds =
-          matrix.tensor.type != TensorType::f32 && matrix.inputs() >= kNarrowest && !tables.contains(matrix.name);
+          matrix.tensor.type != TensorType::f32 && matrix.inputs() >= kNarrowest && matrices.contains(matrix.name);
     }
   }
 }

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <set>
+#include <string>
+
 #include "graph/graph.h"
 
 namespace inferrel {
@@ -10,7 +13,8 @@ void optimize(Graph& graph);
 /// Lets devices run the graph's large products on their matrix units: see Matrix::rounds.
 void allow_rounding(Graph& graph);
 
-/// The same, but only where an operand is kept in 16 bits or fewer: narrow weights, and cached keys and values.
-void allow_rounding_as_stored(Graph& graph);
+/// The same, but only where an operand is kept in 16 bits or fewer: those of `matrices` that are, and cached keys
+/// and values.
+void allow_rounding_as_stored(Graph& graph, std::set<std::string> matrices);
 
 }  // namespace inferrel

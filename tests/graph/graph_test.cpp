@@ -88,15 +88,18 @@ TEST_F(Passes, LetOnlyWhatIsStoredNarrowRound) {
   const Matrix table = random.matrix({kWidth, kWidth}, TensorType::bf16);
   GraphBuilder of_tokens;
   const Value x = embed(table, of_tokens.input(Entry::decode));
-  of_tokens.output(product(linear(linear(attention(x, x, x), TensorType::f32), TensorType::f16), {table}));
+  const Matrix wide = random.matrix({kWidth, kWidth}, TensorType::f32);
+  const Matrix narrow = random.matrix({kWidth, kWidth}, TensorType::f16);
+  const Value y = linear(product(product(attention(x, x, x), {wide}), {narrow}), TensorType::f16);
+  of_tokens.output(product(y, {table}));
   Graph graph = of_tokens.graph();
-  allow_rounding_as_stored(graph);
+  allow_rounding_as_stored(graph, {table.name, wide.name, narrow.name});
   std::vector<bool> rounds;
   for (const Node& node : graph.nodes) {
     if (const auto* step = node.as<op::Attention>()) rounds.push_back(step->rounds);
     if (const auto* step = node.as<op::Linear>()) rounds.push_back(step->parts[0].matrix.rounds);
   }
-  EXPECT_EQ(rounds, std::vector({false, false, true, false}));
+  EXPECT_EQ(rounds, std::vector({false, false, true, false, false}));
 }
 
 TEST_F(Passes, MakeATransformerBlockFourProductsAndAttention) {

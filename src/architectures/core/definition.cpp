@@ -124,9 +124,14 @@ void define(Definition& model, const DefinitionOptions& options, const Architect
       std::erase_if(adapter.changes, [&](const auto& change) { return !model.uses.contains(change.first); });
     apply_adapter(adapter, model.network);
   }
+  std::set<std::string> ordinary;  // unlike those of Scope::exact_matrix, such as routers
+  for (const auto& [name, use] : model.uses) {
+    if (use.is_matrix) ordinary.insert(name);
+  }
   for (auto& [entry, graph] : model.network.graphs) {
     optimize(graph);
-    entry == Entry::audio || entry == Entry::summary ? allow_rounding(graph) : allow_rounding_as_stored(graph);
+    entry == Entry::audio || entry == Entry::summary ? allow_rounding(graph)
+                                                     : allow_rounding_as_stored(graph, ordinary);
   }
   model.capabilities = capabilities_of(model, record.capabilities);
 }
