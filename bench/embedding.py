@@ -72,6 +72,7 @@ def latency(embed: Embed, text: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--program", default="build/inferrel", help="which measures the processor's peaks")
     parser.add_argument("--texts", type=int, default=200)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=2)
@@ -96,7 +97,8 @@ def main() -> None:
 
     lengths = [len(ours.tokenize(text)) for text in texts]
     work = LAYERS * sum(length * (4 * WIDTH**2 + 2 * WIDTH * INNER + 2 * length * WIDTH) for length in lengths)
-    limits = {kind: round(peak * len(texts) / work) for kind, peak in measure_peaks(arguments.threads).items()}
+    peaks = measure_peaks(arguments.program, arguments.threads)
+    limits = {kind: round(peak * len(texts) / work) for kind, peak in peaks.items()}
     print(f"{statistics.mean(lengths):.1f} tokens a text. The processor's peaks allow, in texts a second: {limits}")
     print(
         "| Engine | Texts a second | Against sentence-transformers | One text | 1 − cosine, worst |\n"

@@ -109,10 +109,10 @@ def prepare(arguments: argparse.Namespace, name: str, work: Path) -> tuple[Music
     return model.to(arguments.torch_device), paths
 
 
-def measure_peak(program: str, threads: int) -> float:
-    """Multiply-adds a second in 16-bit integers, which is what these models use on x86, with Q8_0 too."""
-    command = [program, "-t", str(threads), "devices", "--limits", "--json"]
-    return float(json.loads(subprocess.check_output(command))[0]["peak_int16_per_s"])
+def measure_peaks(program: str, threads: int) -> dict[str, float]:
+    """In multiply-adds a second."""
+    (limits,) = json.loads(subprocess.check_output([program, "-t", str(threads), "devices", "--limits", "--json"]))
+    return {"F32": limits["peak_f32_per_s"], "16-bit": limits["peak_int16_per_s"]}
 
 
 def multiply_adds_in_a_second(model: Music, samples: torch.Tensor) -> float:
@@ -206,7 +206,7 @@ def main() -> None:
         arguments.bf16 = share > 0.5
         print(f"PyTorch multiplies in BF16 at {share:.2f}x its speed in F32.", "" if arguments.bf16 else "Left out.")
     if arguments.device == "cpu" and platform.machine() == "x86_64":
-        arguments.peak = measure_peak(arguments.program, arguments.threads)
+        arguments.peak = measure_peaks(arguments.program, arguments.threads)["16-bit"]  # with Q8_0 too
         print(f"The peak is {arguments.peak / 1e9:.0f} G multiply-adds a second.")
     for name in arguments.models:
         with tempfile.TemporaryDirectory() as work:
