@@ -67,7 +67,8 @@ Cost cost_of(const op::Linear& linear, const Step& step) {
   for (const PackedMatrix* packed : step.matrices) {
     const Matrix& matrix = packed->source();
     const int64_t rows_read = matrix.outputs() * (routing.data ? std::ssize(experts) : linear.groups);
-    cost.bytes_read += static_cast<double>(packed->bytes() / matrix.tensor.rows() * rows_read);
+    cost.bytes_read += static_cast<double>(packed->bytes()) * static_cast<double>(rows_read) /
+                       static_cast<double>(matrix.tensor.rows());
     cost.multiply_adds[operands_of(*packed)] +=
         static_cast<double>(step.out.count * linear.groups * matrix.outputs() * matrix.inputs());
   }
@@ -87,7 +88,7 @@ Cost cost_of(const op::Attention& attention, const Step& step) {
         static_cast<double>(pairs * attention.heads * (attention.key_width + attention.value_width));
     if (attention.state == kNone) continue;
     cost.bytes_read +=
-        static_cast<double>(std::min(reach, all) * attention.kv_heads * step.kernels.head_bytes(format) / kPageTokens);
+        static_cast<double>(std::min(reach, all) * attention.kv_heads * step.kernels.head_bytes(format)) / kPageTokens;
   }
   return cost;
 }
