@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/matrices.h"
 #include "memory/sequence_state.h"
 
 namespace inferrel {
@@ -59,10 +60,7 @@ void add_definition(const Definition& model, Hasher& hasher) {
                    static_cast<int>(state.value_type)));
   }
   for (const Node& node : model.network.graphs.at(Entry::decode).nodes) {
-    if (const auto* embed = node.as<op::Embed>()) add_matrix(model, embed->table, hasher);
-    if (const auto* linear = node.as<op::Linear>()) {
-      for (const op::Linear::Part& part : linear->parts) add_matrix(model, part.matrix, hasher);
-    }
+    for (const Matrix* matrix : matrices_of(node)) add_matrix(model, *matrix, hasher);
   }
 }
 
