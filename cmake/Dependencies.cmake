@@ -46,7 +46,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
     add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-march=armv8-a+crypto>)
   endif()
 else()
-  set(instruction_sets "HWY_AVX3_DL|HWY_AVX2|HWY_SSE2|HWY_NEON_BF16|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR")
+  set(instruction_sets "HWY_AVX3_DL|HWY_AVX2|HWY_SSE2|HWY_EMU128|HWY_SCALAR")
 endif()
 target_compile_definitions(hwy::hwy INTERFACE "HWY_DISABLED_TARGETS=(~(${instruction_sets}))")
 

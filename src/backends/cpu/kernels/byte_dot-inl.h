@@ -153,6 +153,17 @@ struct WinogradDot : QuadDot<Layout> {
 };
 
 #if HWY_TARGET_IS_NEON
+HWY_INLINE VI32 add_quads(VI32 sum, VI8 codes, VI8 inputs) {
+#if HWY_TARGET == HWY_NEON
+  // The intrinsic would need a compiler target that Highway does not have.
+  asm(".arch armv8.2-a+crypto+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(codes.raw), "w"(inputs.raw));
+  return sum;
+#else
+  const int16x8_t low = vmull_s8(vget_low_s8(codes.raw), vget_low_s8(inputs.raw));
+  return VI32(vpadalq_s16(sum.raw, vpaddq_s16(low, vmull_high_s8(codes.raw, inputs.raw))));
+#endif
+}
+
 /// For ARM, which multiplies bytes of one signedness. Codes pass for signed ones; 8-bit codes are moved down first.
 template <BlockLayout Layout>
 struct SignedDot : QuadDot<Layout> {
@@ -167,18 +178,7 @@ struct SignedDot : QuadDot<Layout> {
   static HWY_INLINE VU8 codes(Weights weights) { return hn::Xor(hn::BitCast(du8, weights), hn::Set(du8, kShift)); }
 
   static HWY_INLINE void add(VI32* sums, const Weights* codes, const int8_t* quad) {
-    INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v)
-      sums[v] = add_quads(sums[v], codes[v], broadcast(di8, quad).raw);
-  }
-  static HWY_INLINE VI32 add_quads(VI32 sum, Weights codes, int8x16_t inputs) {
-#if HWY_TARGET == HWY_NEON
-    // The intrinsic would need a compiler target that Highway does not have.
-    asm(".arch armv8.2-a+crypto+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(codes.raw), "w"(inputs));
-    return sum;
-#else
-    const int16x8_t low = vmull_s8(vget_low_s8(codes.raw), vget_low_s8(inputs));
-    return VI32(vpadalq_s16(sum.raw, vpaddq_s16(low, vmull_high_s8(codes.raw, inputs))));
-#endif
+    INFERREL_UNROLLED (int v = 0; v < kPanelVectors; ++v) sums[v] = add_quads(sums[v], codes[v], broadcast(di8, quad));
   }
 };
 

@@ -5,6 +5,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/peaks.cpp"
 #include <hwy/foreach_target.h>
 
+#include "backends/cpu/kernels/byte_dot-inl.h"
 #include "backends/cpu/kernels/words-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -69,6 +70,8 @@ int64_t multiply_bytes() {
 #if HWY_TARGET == HWY_AVX2
   return repeat(4, hn::Zero(di16), hn::Zero(du8), hn::Zero(di8),
                 [](VI16 sum, VU8 a, VI8 b) HWY_ATTR { return hn::Add(sum, hn::SatWidenMulPairwiseAdd(di16, a, b)); });
+#elif HWY_TARGET_IS_NEON
+  return repeat(4, hn::Zero(di32), hn::Zero(di8), hn::Zero(di8), add_quads);
 #else
   return repeat(4, hn::Zero(di32), hn::Zero(du8), hn::Zero(di8),
                 [](VI32 sum, VU8 a, VI8 b) HWY_ATTR { return hn::SumOfMulQuadAccumulate(di32, a, b, sum); });
