@@ -80,7 +80,7 @@ Value self_attention(const Scope& layer, Value x) {
 
 /// A sparse layer keeps only what its gate has above so many standard deviations.
 Value sparse_mlp(const Scope& layer, Value x) {
-  const double cutoff = layer.number("activation_sparsity_scale");
+  const double cutoff = layer.bound("activation_sparsity_scale");
   if (cutoff == -kInfinity) return gated_mlp(layer, x, Activation::gelu_tanh);
   const int64_t width = layer.size("feed_forward_length");
   const Value gate = linear(layer["ffn_gate"], x, width);

@@ -82,6 +82,7 @@ Value GraphBuilder::input(Entry entry, int64_t width) {
 void GraphBuilder::output(Value value) { graph_->output = value.node; }
 
 Value GraphBuilder::add(Operation operation, std::vector<int> inputs, int axis, int64_t width) {
+  check(width > 0 || std::holds_alternative<op::Remember>(operation), "a value has no columns");
   return {this, graph_->add({std::move(operation), std::move(inputs), axis, width})};
 }
 
@@ -165,6 +166,7 @@ Value activate(Value x, Activation function) {
 Value clamp(Value x, float lowest, float highest) { return like(x, op::Clamp{lowest, highest}, {x.node}, x.width()); }
 
 Value normalize(Value x, op::Norm norm) {
+  check(norm.epsilon >= 0, "a norm's epsilon is negative");
   check(x.width() % norm.span == 0, "a norm's span does not divide its input");
   return like(x, std::move(norm), {x.node}, x.width());
 }

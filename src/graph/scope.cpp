@@ -1,13 +1,13 @@
 #include "graph/scope.h"
 
+#include <cmath>
+#include <limits>
+
 #include "base/error.h"
 #include "loading/weighted_rounding.h"
 
 namespace inferrel {
 namespace {
-
-/// Ids and positions travel as F32, which holds integers up to here.
-constexpr int64_t kLargestSize = 1 << 24;
 
 /// Writers disagree on keeping extents of 1.
 Shape squeezed(Shape shape) {
@@ -23,9 +23,16 @@ Number layer_entry(const std::vector<Number>& list, int64_t layer, std::string_v
 
 }  // namespace
 
-int64_t checked_size(std::string_view key, int64_t value) {
-  if (value < 1 || value > kLargestSize) {
-    fail("the model's setting {} is {}, but must be from 1 to {}; correct it", key, value, kLargestSize);
+int64_t checked_size(std::string_view key, int64_t value, int64_t most) {
+  if (value < 1 || value > most) {
+    fail("the model's setting {} is {}, but must be from 1 to {}; correct it", key, value, most);
+  }
+  return value;
+}
+
+double checked_number(std::string_view key, double value) {
+  if (!(std::abs(value) <= std::numeric_limits<float>::max())) {
+    fail("the model's setting {} is {}, but must be a finite number that fits F32; correct it", key, value);
   }
   return value;
 }
@@ -101,14 +108,38 @@ int64_t Scope::integer(std::string_view key, std::optional<int64_t> fallback) co
   return layer_entry(metadata.integers(full_key(key)), layer_, full_key(key));
 }
 
-int64_t Scope::size(std::string_view key, std::optional<int64_t> fallback) const {
-  return checked_size(full_key(key), integer(key, fallback));
+int64_t Scope::size(std::string_view key, std::optional<int64_t> fallback, int64_t most) const {
+  const int64_t value = integer(key, fallback);
+  return checked_size(has_setting(key) ? full_key(key) : full_key(key) + ", as the others imply it,", value, most);
+}
+
+int64_t Scope::divisor(std::string_view key, int64_t whole, std::string_view what,
+                       std::optional<int64_t> fallback) const {
+  const int64_t value = size(key, fallback);
+  if (whole % value != 0) {
+    fail("the model's setting {} is {}, but must divide {}, which is {}; correct it", full_key(key), value, what,
+         whole);
+  }
+  return value;
 }
 
 double Scope::number(std::string_view key, std::optional<double> fallback) const {
+  return checked_number(full_key(key), bound(key, fallback));
+}
+
+double Scope::positive(std::string_view key, std::optional<double> fallback) const {
+  const double value = number(key, fallback);
+  if (static_cast<float>(value) <= 0) {
+    fail("the model's setting {} is {}, but must be above 0; correct it", full_key(key), value);
+  }
+  return value;
+}
+
+double Scope::bound(std::string_view key, std::optional<double> fallback) const {
   const Metadata& metadata = contract_->checkpoint.metadata;
   const auto* list = std::get_if<Metadata::Numbers>(metadata.find(full_key(key)));
-  return list ? layer_entry(*list, layer_, full_key(key)) : metadata.number(full_key(key), fallback);
+  const double value = list ? layer_entry(*list, layer_, full_key(key)) : metadata.number(full_key(key), fallback);
+  return std::isinf(value) ? value : checked_number(full_key(key), value);
 }
 
 bool Scope::flag(std::string_view key, std::optional<bool> fallback) const {
@@ -149,6 +180,7 @@ int64_t Scope::first_extent() const {
 Tensor Scope::tensor(const Shape& shape, std::string_view leaf) const {
   const Tensor& found = find(leaf);
   expect_shape(found, shape);
+  if (element_count(shape) == 0) fail("tensor {} is empty; get a sound copy of the model", found.origin);
   if (!is_readable(found.type)) {
     fail("tensor {} is of type {}, which is not supported; use a Q4_K_M, Q8_0 or unquantized copy of the model",
          found.origin, type_info(found.type).name);
@@ -179,8 +211,9 @@ Matrix Scope::matrix(const Shape& shape) const {
 
 void Scope::skip() const {
   const std::string prefix = name_ + ".";
-  for (const auto& [name, tensor] : contract_->checkpoint.tensors) {
-    if (name == name_ || name.starts_with(prefix)) contract_->settled.insert(name);
+  const Checkpoint::Tensors& tensors = contract_->checkpoint.tensors;
+  for (auto next = tensors.lower_bound(name_); next != tensors.end() && next->first.starts_with(name_); ++next) {
+    if (next->first == name_ || next->first.starts_with(prefix)) contract_->settled.insert(next->first);
   }
 }
 

@@ -13,7 +13,11 @@
 
 namespace inferrel {
 
+/// Ids and positions travel as F32, which holds integers up to here.
+inline constexpr int64_t kLargestSize = 1 << 24;
 inline constexpr int64_t kMostLayers = 4096;
+/// For the number of heads and for their width, which size tables before any tensor bears them out.
+inline constexpr int64_t kLargestHeadSize = 1 << 16;
 
 /// A tensor in the shape and type that its architecture took it in, which tells a converter how to store it.
 struct TensorUse {
@@ -38,7 +42,10 @@ struct Contract {
 };
 
 /// The value of a setting that must be positive, and small enough to multiply by another.
-int64_t checked_size(std::string_view key, int64_t value);
+int64_t checked_size(std::string_view key, int64_t value, int64_t most = kLargestSize);
+
+/// The value of a setting that must be finite, even as F32.
+double checked_number(std::string_view key, double value);
 
 /// Fails unless the tensor has that shape, extents of 1 aside.
 void expect_shape(const Tensor& tensor, const Shape& shape);
@@ -54,7 +61,10 @@ class Scope {
   Scope tower(std::string_view child) const;
   /// `blk.0`, `blk.1` and so on.
   std::vector<Scope> layers(int64_t count) const;
-  std::vector<Scope> layers() const { return layers(size("block_count")); }
+  /// As many as a setting says.
+  std::vector<Scope> layers(std::string_view key = "block_count", std::optional<int64_t> fallback = {}) const {
+    return layers(size(key, fallback, kMostLayers));
+  }
   /// The same place, where a bias is no longer optional.
   Scope with_biases() const;
 
@@ -66,9 +76,17 @@ class Scope {
 
   bool has_setting(std::string_view key) const;
   bool has_list(std::string_view key) const;
-  int64_t size(std::string_view key, std::optional<int64_t> fallback = {}) const;
+  int64_t size(std::string_view key, std::optional<int64_t> fallback = {}, int64_t most = kLargestSize) const;
+  /// A size that divides `whole`, which `what` describes for the message.
+  int64_t divisor(std::string_view key, int64_t whole, std::string_view what,
+                  std::optional<int64_t> fallback = {}) const;
   int64_t integer(std::string_view key, std::optional<int64_t> fallback = {}) const;
+  /// Finite, even as F32.
   double number(std::string_view key, std::optional<double> fallback = {}) const;
+  /// A number above 0.
+  double positive(std::string_view key, std::optional<double> fallback = {}) const;
+  /// A number that may be infinite, where that means no limit.
+  double bound(std::string_view key, std::optional<double> fallback = {}) const;
   bool flag(std::string_view key, std::optional<bool> fallback = {}) const;
   std::string string(std::string_view key, std::optional<std::string_view> fallback = {}) const;
   /// For layers that take a period: whether a list marks this layer, or else it is not the last of its period.

@@ -61,7 +61,7 @@ Projections project(const Scope& layer, Value x, const op::Attention& core) {
   const int64_t queries = core.heads * core.key_width;
   const int64_t keys = core.kv_heads * core.key_width;
   const int64_t values = core.kv_heads * core.value_width;
-  const auto limit = static_cast<float>(layer.number("attention.clamp_kqv", 0));
+  const auto limit = static_cast<float>(layer.bound("attention.clamp_kqv", 0));
   const auto projection = [&](std::string_view name, int64_t width) {
     const Value result = linear(layer[name], x, width);
     return limit > 0 ? clamp(result, -limit, limit) : result;

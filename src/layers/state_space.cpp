@@ -21,7 +21,7 @@ Value selection_norm(const Scope& layer, std::string_view name, Value x) {
 Value within_step_limits(const Scope& layer, Value step) {
   constexpr double kNoLimit = std::numeric_limits<float>::infinity();
   const double lowest = layer.number("ssm.least_step", 0);
-  const double highest = layer.number("ssm.greatest_step", kNoLimit);
+  const double highest = layer.bound("ssm.greatest_step", kNoLimit);
   return lowest > 0 || highest < kNoLimit ? clamp(step, static_cast<float>(lowest), static_cast<float>(highest)) : step;
 }
 
