@@ -98,7 +98,7 @@ Value swin_transformer(const Scope& audio, Value patches) {
   const std::vector<Scope> stages = audio.layers();
   for (const Scope& stage : stages) {
     const int64_t heads = stage.size("attention.head_count");
-    for (const Scope& layer : stage.layers(stage.size("depths"))) {
+    for (const Scope& layer : stage.layers("depths")) {
       Layout next = layout;
       next.shift = layer.layer() % 2 == 1 && layout.side > layout.window ? layout.window / 2 : 0;
       if (next.shift != layout.shift) x = rearrange(x, std::exchange(layout, next), next);

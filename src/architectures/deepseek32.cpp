@@ -5,13 +5,14 @@ namespace {
 
 /// The reference also scales the scores, which changes no pick.
 Value picked_keys(const Scope& indexer, Value x, Value query_latent, RopePairs pairs) {
+  constexpr int64_t kMostPicks = 1 << 14;  // each token of a batch has a column for each
   const int64_t heads = indexer.size("attention.indexer.head_count");
   const int64_t width = indexer.size("attention.indexer.key_length");
   const op::RopeAngles angles = rope_angles(indexer, width);
   const Value queries = linear(indexer["attn_q_b"], query_latent, heads * width);
   const Value keys = layer_norm_with(1e-6, indexer["k_norm"].with_biases(), linear(indexer["attn_k"], x, width));
-  return pick_keys(indexer.name(), indexer.size("attention.indexer.top_k"), rotate(queries, angles, {width, pairs}),
-                   rotate(keys, angles, {width, pairs}),
+  return pick_keys(indexer.name(), indexer.size("attention.indexer.top_k", {}, kMostPicks),
+                   rotate(queries, angles, {width, pairs}), rotate(keys, angles, {width, pairs}),
                    product(x, {indexer["proj"].exact_matrix({heads, x.width()})}));
 }
 

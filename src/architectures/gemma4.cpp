@@ -19,8 +19,8 @@ op::Attention layer_core(const Scope& layer) {
 
 op::RopeAngles layer_angles(const Scope& layer, const op::Attention& core) {
   if (core.window == 0) return rope_angles(layer, core.key_width);
-  const int64_t turned = layer.size("rope.dimension_count_swa", core.key_width);
-  return {rope_frequencies(layer.number("rope.freq_base_swa", 10000), turned), 1};
+  const int64_t turned = rope_width(layer, core.key_width, "rope.dimension_count_swa");
+  return {rope_frequencies(layer.positive("rope.freq_base_swa", 10000), turned), 1};
 }
 
 Value self_attention(const Scope& layer, Value x) {

@@ -7,7 +7,7 @@
 namespace inferrel {
 namespace {
 
-std::vector<Scope> stages(const Scope& model) { return model["frontend"].layers(model.size("frontend.block_count")); }
+std::vector<Scope> stages(const Scope& model) { return model["frontend"].layers("frontend.block_count"); }
 
 Value waveform_features(const Scope& model, Value x) {
   for (const Scope& stage : stages(model)) {
@@ -24,7 +24,7 @@ Value waveform_features(const Scope& model, Value x) {
 Value positional_convolution(const Scope& model, Value x) {
   const int64_t size = model.size("position.kernel");
   const Window centred{.size = size, .pad_before = size / 2, .pad_after = (size - 1) / 2};
-  x = conv1d(model["position"], x, x.width(), centred, model.size("position.groups"));
+  x = conv1d(model["position"], x, x.width(), centred, model.divisor("position.groups", x.width(), "embedding_length"));
   return activate(x, activation(model, Activation::gelu, "frontend.activation"));
 }
 

@@ -8,7 +8,7 @@ namespace inferrel {
 namespace {
 
 std::vector<Scope> stages(const Scope& model) {
-  return model.with_biases()["subsampler"].layers(model.size("subsampler.block_count"));
+  return model.with_biases()["subsampler"].layers("subsampler.block_count");
 }
 
 Value convnext_layer(const Scope& layer, Value x, double epsilon) {
@@ -27,7 +27,7 @@ Value subsample(const Scope& model, Value x) {
       const Window pairs{.size = 2, .stride = stage.layer() > 0 ? 2 : 1};
       x = conv1d(stage["conv"], layer_norm_with(epsilon, stage["norm"], x), width, pairs);
     }
-    for (const Scope& layer : stage.layers(stage.size("subsampler.depths"))) x = convnext_layer(layer, x, epsilon);
+    for (const Scope& layer : stage.layers("subsampler.depths")) x = convnext_layer(layer, x, epsilon);
   }
   return x;
 }

@@ -13,7 +13,7 @@ Value time_mix(const Scope& layer, Value x) {
   constexpr float kLowestLogDecay = -5;
   const int64_t heads = time_mix_heads(layer, x);
   const int64_t head_width = x.width() / heads;
-  const int64_t kv_heads = layer.size("attention.head_count_kv", heads);
+  const int64_t kv_heads = layer.divisor("attention.head_count_kv", heads, "the number of heads", heads);
   const auto [queries, keys, values, gate, log_decay] = project_dynamic_blends(layer, x, kv_heads * head_width);
   const auto for_all_heads = [&](Value shared) { return repeat(shared, head_width, heads / kv_heads); };
   const Value decay = activate(clamp(log_decay, kLowestLogDecay, 0), Activation::exp);

@@ -46,6 +46,7 @@ Value feed_forward(const Scope& layer, Value x) {
 
 op::Attention cross_heads(GraphBuilder& graph, const Scope& layer) {
   op::Attention heads = attention_core(layer, {.causal = false, .scale = 1});
+  heads.window = 0;  // which could leave a query no key at all
   heads.state =
       graph.state({layer["cross"].name(), StateSpec::encoded, heads.kv_heads, heads.key_width, heads.value_width});
   return heads;
@@ -58,8 +59,7 @@ class T5 : public Architecture {
   void build(GraphBuilder& graph, const Scope& model) const override {
     if (chooses_pooling(model)) graph.output(pooled(model, t5_encode(model, graph.input(Entry::text))));
 
-    const std::vector<Scope> decoder =
-        model["dec"].layers(model.size("decoder_block_count", model.size("block_count")));
+    const std::vector<Scope> decoder = model["dec"].layers("decoder_block_count", model.size("block_count"));
     Value x = t5_encode(model, graph.input(Entry::encode));
     for (const Scope& layer : decoder) {
       const op::Attention cross = cross_heads(graph, layer);

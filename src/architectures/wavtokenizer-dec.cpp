@@ -20,8 +20,7 @@ Value convolution(const Scope& scope, Value x, int64_t width, int64_t size) {
 }
 
 Value group_norm(const Scope& scope, Value x) {
-  const int64_t groups = scope.size("attention.group_norm_groups");
-  if (x.width() % groups != 0) fail("{} channels do not divide into {} groups; check the model", x.width(), groups);
+  const int64_t groups = scope.divisor("attention.group_norm_groups", x.width(), "the number of channels");
   return normalize_over_time(
       x, {static_cast<float>(scope.number("attention.group_norm_epsilon")), column(scope, x.width(), "weight"),
           column(scope, x.width(), "bias"), x.width() / groups});
@@ -66,7 +65,7 @@ class WavTokenizerDecoder : public Architecture {
       x = (block == 2 ? attention_block : residual_block)(model[str("posnet.{}", block)], x);
     }
     x = layer_norm(model["token_embd_norm"], group_norm(model["posnet.5.attn_norm"], x));
-    for (const Scope& layer : model.layers(model.size("convnext.block_count"))) {
+    for (const Scope& layer : model.layers("convnext.block_count")) {
       x = convnext_block(model[str("convnext.{}", layer.layer())], x);
     }
     const int64_t width = model.size("embedding_length");

@@ -40,12 +40,13 @@ Floats alibi_slopes(int64_t heads, double last_exponent) {
 }  // namespace
 
 op::Attention attention_core(const Scope& layer, const AttentionOptions& options) {
-  const int64_t heads = layer.size("attention.head_count");
-  const int64_t key_width = layer.size("attention.key_length", layer.size("embedding_length") / heads);
+  const int64_t heads = layer.size("attention.head_count", {}, kLargestHeadSize);
+  const int64_t key_width =
+      layer.size("attention.key_length", layer.size("embedding_length") / heads, kLargestHeadSize);
   const double scale = layer.number("attention.scale", options.scale.value_or(1 / std::sqrt(key_width)));
   const double alibi = layer.number("attention.max_alibi_bias", options.alibi);
   return {.heads = heads,
-          .kv_heads = layer.size("attention.head_count_kv", heads),
+          .kv_heads = layer.divisor("attention.head_count_kv", heads, "attention.head_count", heads),
           .key_width = key_width,
           .value_width = layer.size("attention.value_length", key_width),
           .scale = static_cast<float>(scale),
@@ -76,7 +77,7 @@ Projections positioned(const Scope& layer, Projections projections, const op::At
                        const AttentionOptions& options) {
   op::RopeAngles angles = options.rope ? rope_angles(layer, core.key_width) : op::RopeAngles{};
   if (options.rope && core.window != 0 && options.window_rope_base != 0) {
-    const double base = layer.number("rope.freq_base_swa", options.window_rope_base);
+    const double base = layer.positive("rope.freq_base_swa", options.window_rope_base);
     angles = {rope_frequencies(base, 2 * std::ssize(angles.frequencies)), 1};
   }
   const auto position = [&](std::string_view norm, Value heads) {

@@ -25,17 +25,18 @@ Value router_logits(const Scope& layer, Value x) {
 }
 
 op::Route routing_rules(const Scope& layer, const ExpertOptions& options) {
-  op::Route rules{.count = layer.size("expert_used_count"),
+  const int64_t count = layer.size("expert_count");
+  op::Route rules{.count = layer.size("expert_used_count", {}, count),
                   .renormalize = layer.flag("expert_weights_norm", options.renormalize),
                   .scoring = scoring(layer, options.scoring)};
   // GGUF writes 0 for no scale.
   if (const double scale = layer.number("expert_weights_scale", 0); scale != 0) rules.scale = static_cast<float>(scale);
   if (const Scope bias = layer["exp_probs_b"]; bias.has("bias")) {
-    rules.selection_bias = bias.bias({layer.size("expert_count")});
+    rules.selection_bias = bias.bias({count});
   }
   if (layer.integer("expert_group_count", 1) > 1) {
-    rules.groups = layer.size("expert_group_count");
-    rules.groups_used = layer.size("expert_group_used_count");
+    rules.groups = layer.divisor("expert_group_count", count, "expert_count");
+    rules.groups_used = layer.size("expert_group_used_count", {}, rules.groups);
     // No setting states this. Routers with sigmoids judge a group by its two best, and the earlier ones by its best.
     rules.group_members = rules.scoring == op::Route::sigmoid ? 2 : 1;
   }

@@ -55,9 +55,15 @@ Floats rope_frequencies(double base, int64_t width) {
   return frequencies;
 }
 
+int64_t rope_width(const Scope& layer, int64_t head_width, std::string_view key) {
+  const int64_t width = layer.size(key, head_width, std::min(head_width, kLargestHeadSize));
+  if (width < 2) fail("RoPE turns pairs, but {} leaves it one value; check the model's settings", key);
+  return width;
+}
+
 op::RopeAngles rope_angles(const Scope& layer, int64_t head_width, YarnRamp usual) {
-  const double base = layer.number("rope.freq_base", 10000);
-  op::RopeAngles angles{rope_frequencies(base, layer.size("rope.dimension_count", head_width)),
+  const double base = layer.positive("rope.freq_base", 10000);
+  op::RopeAngles angles{rope_frequencies(base, rope_width(layer, head_width)),
                         static_cast<float>(layer.number("rope.scaling.attn_factor", 1))};
   if (const Floats divisors = frequency_divisors(layer.root(), std::ssize(angles.frequencies)); !divisors.empty()) {
     std::ranges::transform(angles.frequencies, divisors, angles.frequencies.begin(), std::divides());

@@ -47,8 +47,8 @@ Value state_space_by_column(const Scope& layer, Value x) {
 
 Value state_space_by_head(const Scope& layer, Value x, bool normalises) {
   const int64_t width = layer.size("ssm.inner_size");
-  const int64_t heads = layer.size("ssm.time_step_rank");
-  const int64_t groups = layer.size("ssm.group_count");
+  const int64_t heads = layer.divisor("ssm.time_step_rank", width, "ssm.inner_size");
+  const int64_t groups = layer.divisor("ssm.group_count", heads, "ssm.time_step_rank");
   const int64_t depth = groups * layer.size("ssm.state_size");
   const Value all = linear(layer["ssm_in"], x, 2 * (width + depth) + heads);
   const Value mixed = scan_convolution(layer, slice(all, width, width + 2 * depth));

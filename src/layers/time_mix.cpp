@@ -27,11 +27,7 @@ Value low_rank(const Scope& layer, std::string_view name, Value x, int64_t rank,
 }  // namespace
 
 int64_t time_mix_heads(const Scope& layer, Value x) {
-  const int64_t head_width = layer.size("wkv.head_size");
-  if (x.width() % head_width != 0) {
-    fail("the model's width of {} does not divide into heads of {}; check its configuration", x.width(), head_width);
-  }
-  return x.width() / head_width;
+  return x.width() / layer.divisor("wkv.head_size", x.width(), "embedding_length");
 }
 
 Value time_mix_norm(const Scope& layer, Value x) {
