@@ -2,6 +2,9 @@
 
 #include "architectures/bert.h"
 
+#include <algorithm>
+
+#include "architectures/core/folder_settings.h"
 #include "base/error.h"
 
 namespace inferrel {
@@ -10,7 +13,8 @@ namespace {
 /// RoBERTa counts positions from after its padding token. GGUF drops the rows before.
 void drop_padding_positions(FolderView& folder) {
   const int64_t rows = folder.size("max_position_embeddings");
-  const int64_t first = checked_size("pad_token_id + 1", folder.config().integer("pad_token_id", 1) + 1);
+  const int64_t first =
+      checked_size("pad_token_id + 1", std::min(folder.config().integer("pad_token_id", 1), kLargestSize) + 1);
   const int64_t count = checked_size("max_position_embeddings, less the padding,", rows - first);
   folder.set("context_length", count);
   folder.transform({"position_embd"}, [&](const Tensor& table) {
@@ -46,7 +50,7 @@ class Bert : public Encoder {
 
   void map_folder(FolderView& folder) const override {
     // The oldest folders have no `model_type`.
-    const std::string type = folder.config().string("model_type", folder.config().strings("architectures")[0]);
+    const std::string type = folder.config().string("model_type", first_class(folder));
     if (type == "distilbert" || type.starts_with("Distil")) map_distilled(folder);
     const bool is_roberta = type.find("oberta") != type.npos || type.find("amembert") != type.npos;
     is_roberta ? map_roberta(folder) : map_bert(folder);

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "architectures/core/decoder.h"
+#include "architectures/core/folder_settings.h"
 #include "base/error.h"
 
 namespace inferrel {
@@ -108,7 +109,7 @@ class BitNet : public Decoder {
 
   void map_folder(FolderView& folder) const override {
     const Metadata& config = folder.config();
-    const bool first_class = config.strings("architectures")[0] == "BitnetForCausalLM";
+    const bool first_class = names_class(folder, "BitnetForCausalLM");
     const bool ternary = first_class || config.string("quantization_config.quant_method", "") == "bitnet";
     const bool divides = config.string("quantization_config.linear_class", "bitlinear") == "bitlinear";
     folder.assume({{"tie_word_embeddings", false}, {"hidden_act", first_class ? "silu" : "relu2"}});

@@ -21,7 +21,8 @@ void map_block_configs(FolderView& folder) {
     heads.push_back(absent ? 0 : all_heads);
     kv_heads.push_back(attends ? all_heads / folder.size(key("attention.n_heads_in_group")) : 0);
     const double multiplier = config.flag(key("ffn.no_op"), false) ? 0 : config.number(key("ffn.ffn_mult"));
-    const double width = std::clamp(2 * multiplier * config.number("hidden_size") / 3, 0.0, 0x1p30);
+    const double width =
+        std::clamp(2 * checked_number(key("ffn.ffn_mult"), multiplier) * config.number("hidden_size") / 3, 0.0, 0x1p30);
     widths.push_back(round_up(static_cast<int64_t>(width), 256));
   }
   folder.set("attention.head_count", heads);

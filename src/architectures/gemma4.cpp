@@ -99,8 +99,8 @@ void map_both_ropes(FolderView& folder) {
   const Metadata& config = folder.config();
   folder.set("rope.freq_base", config.number("rope_parameters.full_attention.rope_theta"));
   folder.set("rope.freq_base_swa", config.number("rope_parameters.sliding_attention.rope_theta"));
-  const double share = std::clamp(config.number("rope_parameters.full_attention.partial_rotary_factor", 1), 0.0, 1.0);
-  const int64_t pairs = folder.size("global_head_dim") / 2;
+  const double share = folder.share("rope_parameters.full_attention.partial_rotary_factor");
+  const int64_t pairs = folder.size("global_head_dim", kLargestHeadSize) / 2;
   Floats divisors(static_cast<size_t>(share * static_cast<double>(pairs)), 1);
   divisors.resize(pairs, 1e30F);
   folder.tensors()["rope_freqs.weight"] = make_tensor({pairs}, std::move(divisors));

@@ -11,6 +11,11 @@ bool names_class(const FolderView& folder, std::string_view part) {
                              [&](const std::string& name) { return name.find(part) != std::string::npos; });
 }
 
+std::string first_class(const FolderView& folder) {
+  const Metadata::Strings classes = folder.config().strings("architectures");
+  return classes.empty() ? "" : classes[0];
+}
+
 Metadata::Integers for_each_layer(const FolderView& folder, const std::function<int64_t(int64_t)>& value) {
   // `build` refuses a model with more.
   Metadata::Integers values(std::min(folder.size("num_hidden_layers"), kMostLayers));

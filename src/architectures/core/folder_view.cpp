@@ -59,6 +59,10 @@ FolderView::FolderView(const Checkpoint& folder, std::string architecture, HubOp
   set("general.architecture", architecture_);
 }
 
+double FolderView::share(std::string_view key) const {
+  return std::clamp(checked_number(key, config_.number(key, 1)), 0.0, 1.0);
+}
+
 void FolderView::assume(std::initializer_list<std::pair<std::string_view, Metadata::Value>> defaults) {
   for (const auto& [key, value] : defaults) {
     if (!config_.contains(key)) config_.set(std::string(key), value);

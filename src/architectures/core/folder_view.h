@@ -25,7 +25,11 @@ class FolderView {
 
   /// The folder's settings. Those of a multimodal model's `text_config` stand at the top.
   const Metadata& config() const { return config_; }
-  int64_t size(std::string_view key) const { return checked_size(key, config_.integer(key)); }
+  int64_t size(std::string_view key, int64_t most = kLargestSize) const {
+    return checked_size(key, config_.integer(key), most);
+  }
+  /// A part of a whole, brought within 0 to 1. By default it is all.
+  double share(std::string_view key) const;
   /// Supplies the class's default for a setting that config.json leaves out.
   void assume(std::initializer_list<std::pair<std::string_view, Metadata::Value>> defaults);
   /// Lets the second setting of each pair stand for the first.

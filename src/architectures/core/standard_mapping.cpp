@@ -168,7 +168,7 @@ void map_generation(FolderView& folder) {
 
 int64_t head_width(const FolderView& folder) {
   const int64_t shared_out = folder.size("hidden_size") / folder.size("num_attention_heads");
-  return checked_size("head_dim", folder.config().integer("head_dim", shared_out));
+  return checked_size("head_dim", folder.config().integer("head_dim", shared_out), kLargestHeadSize);
 }
 
 Tensor reorder_outputs(const Tensor& tensor, const std::function<int64_t(int64_t)>& source) {
@@ -193,7 +193,7 @@ void map_rope(FolderView& folder, const std::string& prefix) {
   folder.alias({{"rope_theta", prefix + "rope_theta"}, {"partial_rotary_factor", prefix + "partial_rotary_factor"}});
   folder.copy({{"rope.freq_base", "rope_theta"}});
   if (config.contains("partial_rotary_factor")) {
-    const double share = std::clamp(config.number("partial_rotary_factor"), 0.0, 1.0);
+    const double share = folder.share("partial_rotary_factor");
     folder.set("rope.dimension_count", std::floor(static_cast<double>(head_width(folder)) * share));
   }
   // Text stands at the same place on each of several position axes, so they change nothing here but a key.
@@ -221,7 +221,7 @@ void map_rope(FolderView& folder, const std::string& prefix) {
 
 void pair_rope_neighbours(FolderView& folder) {
   const int64_t width = head_width(folder);
-  const double share = std::clamp(folder.config().number("partial_rotary_factor", 1), 0.0, 1.0);
+  const double share = folder.share("partial_rotary_factor");
   const auto source = [width, pairs = static_cast<int64_t>(static_cast<double>(width) * share) / 2](int64_t row) {
     const int64_t place = row % width;
     return place < 2 * pairs ? row - place + place / 2 + place % 2 * pairs : row;
@@ -241,7 +241,8 @@ void map_standard(FolderView& folder) {
     fail("this folder was quantized with {}, which is not supported; use the original model with -q, or a GGUF file",
          method);
   }
-  for (const char* key : {"hidden_size", "num_hidden_layers", "num_attention_heads"}) folder.size(key);
+  for (const char* key : {"hidden_size", "num_attention_heads"}) folder.size(key);
+  folder.size("num_hidden_layers", kMostLayers);
   folder.copy({{"vocab_size", "vocab_size"},
                {"context_length", "max_position_embeddings"},
                {"embedding_length", "hidden_size"},
