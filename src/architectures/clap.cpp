@@ -1,5 +1,6 @@
 // CLAP: a Swin transformer looks at ten seconds of log-mel spectrogram, folded into a square, and RoBERTa reads texts.
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <utility>
@@ -35,16 +36,17 @@ struct Layout {
 };
 
 Layout checked_layout(int64_t side, int64_t window) {
-  constexpr int64_t kLargestSide = 1024;
+  constexpr int64_t kLargestSide = 256;
   if (side == 0 || side % window != 0 || side > kLargestSide)
     fail("a grid of {} cannot be cut into windows of {}; check the model's configuration", side, window);
   return {side, window};
 }
 
 Layout first_layout(const Scope& audio) {
+  constexpr int64_t kLargestWindow = 16;  // a head's bias grows with its fourth power
   const int64_t size = audio.size("image_size");
   const int64_t patch = audio.size("patch_size");
-  return checked_layout(size % patch == 0 ? size / patch : 0, audio.size("window_size"));
+  return checked_layout(size % patch == 0 ? size / patch : 0, audio.size("window_size", {}, kLargestWindow));
 }
 
 /// If the new grid has half the side, each of its rows holds four cells.
@@ -103,7 +105,8 @@ Value swin_transformer(const Scope& audio, Value patches) {
       next.shift = layer.layer() % 2 == 1 && layout.side > layout.window ? layout.window / 2 : 0;
       if (next.shift != layout.shift) x = rearrange(x, std::exchange(layout, next), next);
       x += window_attention(layer, layer_norm(layer["attn_norm"], x), layout, heads);
-      const auto inner = static_cast<int64_t>(audio.number("mlp_ratio") * static_cast<double>(x.width()));
+      const auto inner =
+          static_cast<int64_t>(std::min(audio.positive("mlp_ratio") * static_cast<double>(x.width()), 0x1p62));
       const Value up =
           linear(layer["ffn_up"], layer_norm(layer["ffn_norm"], x), checked_size("mlp_ratio times the width", inner));
       x += linear(layer["ffn_down"], activate(up, activation(audio, Activation::gelu)), x.width());
@@ -251,15 +254,19 @@ class Clap : public Architecture {
 
   std::optional<Hearing> hearing(const Scope& model) const override {
     const Scope audio = model.tower("audio");
-    const int64_t rate = model.size("sample_rate");
-    const int64_t size = model.size("mel.fft_size");
-    const MelBands bands{MelScale::slaney, audio.size("mel.bands"), model.number("mel.lowest"),
+    const int64_t rate = sample_rate_of(model);
+    // The window and the filters are computed, so no tensor vouches for their sizes.
+    constexpr int64_t kLargestTransform = 1 << 15;
+    constexpr int64_t kMostBands = 512;
+    const int64_t size = model.size("mel.fft_size", {}, kLargestTransform);
+    const MelBands bands{MelScale::slaney, audio.size("mel.bands", {}, kMostBands), model.number("mel.lowest"),
                          model.number("mel.highest")};
-    const Patches patches{{hann_window(size), model.size("mel.hop"), mel_filters(bands, size, rate),
-                           audio["mel"].floats({bands.count}, "scales"), audio["mel"].floats({bands.count}, "offsets")},
-                          duration_in_samples(model, "clip_seconds", rate, 10),
-                          first_layout(audio),
-                          audio.size("patch_size")};
+    const Patches patches{
+        {hann_window(size), model.size("mel.hop"), mel_filters(bands, size, rate),
+         audio["mel"].floats({bands.count}, "scales"), audio["mel"].floats({bands.count}, "offsets")},
+        checked_size("clip_seconds, in samples,", duration_in_samples(model, "clip_seconds", rate, 10)),
+        first_layout(audio),
+        audio.size("patch_size")};
     const int64_t side = audio.size("image_size");
     if (side % bands.count != 0 || bands.count % patches.patch != 0 || patches.samples < size ||
         patches.samples / patches.mel.hop >= side * side / bands.count) {

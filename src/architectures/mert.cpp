@@ -82,7 +82,7 @@ std::vector<Value> mert_states(const Scope& root, Value samples) {
 }
 
 Hearing mert_hearing(const Scope& model) {
-  const int64_t rate = model.size("sample_rate");
+  const int64_t rate = sample_rate_of(model);
   Hearing hearing{.sample_rate = rate,
                   .piece_samples = duration_in_samples(model, "pass_seconds", rate, 30),
                   .tail = Hearing::shared,

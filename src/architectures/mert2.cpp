@@ -56,7 +56,7 @@ class Mert2 : public FrameModel {
 
   std::optional<Hearing> hearing(const Scope& model) const override {
     const LogMel mel = spectrogram(model);
-    const int64_t rate = model.size("sample_rate");
+    const int64_t rate = sample_rate_of(model);
     int64_t frame = mel.hop;
     for (size_t stage = 1; stage < stages(model).size(); ++stage) frame = checked_size("samples in a frame", 2 * frame);
     const int64_t lost = stages(model)[0].size("subsampler.channels") == std::ssize(mel.bands) ? 0 : mel.hop;

@@ -112,7 +112,7 @@ std::vector<Value> muq_states(const Scope& model, Value levels) {
 
 Hearing muq_hearing(const Scope& model) {
   const Scope stored = model["mel"];
-  const double scale = 1 / model.number("mel.deviation");
+  const double scale = 1 / model.positive("mel.deviation");
   const LogMel mel(
       stored.has("window") ? stored.floats({kFftSize}, "window") : hann_window(kFftSize), model.size("mel.hop"),
       stored.has("filters") ? stored.floats({kFftSize / 2 + 1, kBands}, "filters")

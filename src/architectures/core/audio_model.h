@@ -22,6 +22,9 @@ class FrameModel : public Architecture {
   virtual std::vector<Value> hidden_states(GraphBuilder& graph, const Scope& model) const = 0;
 };
 
+/// The model's `sample_rate`. Every recording is resampled to it, so it must be one that sound can have.
+inline int64_t sample_rate_of(const Scope& model) { return model.size("sample_rate", {}, 384000); }
+
 /// A positive setting in seconds, as a number of samples.
 int64_t duration_in_samples(const Scope& model, std::string_view key, int64_t sample_rate, double usual);
 
