@@ -8,8 +8,10 @@ namespace {
 
 /// The embedding and the head are tied, and a file may hold the matrix under either name.
 Matrix vocabulary_table(const Scope& model, std::string_view name, std::string_view other) {
-  const Scope table = model[model[name].has() ? name : other];
-  return table.matrix({model.size("vocab_size", table.first_extent()), model.size("embedding_length")});
+  // One size for both, since every token that is predicted is then looked up.
+  const int64_t tokens =
+      model.size("vocab_size", model[model["output"].has() ? "output" : "token_embd"].first_extent());
+  return model[model[name].has() ? name : other].matrix({tokens, model.size("embedding_length")});
 }
 
 class CodeShell : public StarCoder2 {

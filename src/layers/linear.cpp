@@ -65,6 +65,11 @@ Value token_embedding(const Scope& model, Value tokens) {
 
 Value position_embedding(const Scope& model, Value tokens) {
   const Shape shape{model.size("context_length"), model.size("embedding_length")};
+  // The length of a text is checked against the whole model's setting, and a tower has its own.
+  if (const int64_t allowed = model.root().integer("context_length", 0);
+      allowed > shape[0] && tokens.builder->entry() != Entry::summary) {
+    fail("the model's context_length is {}, but its table has {} positions; correct it", allowed, shape[0]);
+  }
   return embed(model["position_embd"].exact_matrix(shape), positions(tokens));
 }
 

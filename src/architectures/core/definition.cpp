@@ -100,12 +100,15 @@ void define(Definition& model, const DefinitionOptions& options, const Architect
   }
   if (options.pooling) model.checkpoint.metadata.set(model.key("pooling_type"), static_cast<int64_t>(*options.pooling));
 
+  const Scope root(contract);
+  // Whoever did not ask for a hidden state would take it for logits.
+  if (root.has_setting("hidden_state"))
+    fail("the setting hidden_state is for the user to choose; remove it from the model");
   if (options.hidden_state) {
     if (!dynamic_cast<const LanguageModel*>(architecture.get()) && !record.capabilities.frames)
       fail("only a decoder, or an audio model with frames, has hidden states to show; do not choose a layer");
     model.checkpoint.metadata.set("inferrel.hidden_state", *options.hidden_state);
   }
-  const Scope root(contract);
   choose_rope_table(model, root, options.context);
   // Ollama keeps a model's vision and audio towers, their projectors and its draft head in the same file.
   for (const char* tower : {"v", "a", "mm", "mtp"}) root[tower].skip();

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backends/cpu/step.h"
+#include "base/error.h"
 
 namespace inferrel::cpu {
 
@@ -18,7 +19,11 @@ void run(const op::Input& /*input*/, const Step& step) {
   });
 }
 
-void run(const op::Embed& /*embed*/, const Step& step) {
+void run(const op::Embed& embed, const Step& step) {
+  for (int64_t row = 0; row < step.out.count; ++row) {
+    if (const float id = *step.inputs[0].row(row); !(id >= 0 && id < static_cast<float>(embed.table.outputs())))
+      fail("{} has no row {}; check that the model's settings and weights belong together", embed.table.name, id);
+  }
   step.for_each_row([&](int64_t row) {
     step.matrices[0]->unpack_row(static_cast<int64_t>(*step.inputs[0].row(row)), step.out.row(row));
   });
