@@ -155,7 +155,10 @@ Definition define_model(Checkpoint checkpoint, const DefinitionOptions& options,
   try {
     define(model, options, registry);
   } catch (const Error& error) {
-    fail("{}: {}", path, error.what());
+    // Messages quote the file's own strings.
+    std::string message = error.what();
+    std::ranges::replace_if(message, [](unsigned char letter) { return letter < ' '; }, ' ');
+    fail("{}: {}", path, message);
   }
   return model;
 }
