@@ -1,6 +1,7 @@
 // Snowflake Arctic: a small Llama block, with experts beside all of it.
 
 #include "architectures/core/decoder.h"
+#include "architectures/core/expert_mapping.h"
 
 namespace inferrel {
 namespace {
@@ -15,13 +16,9 @@ class Arctic : public Decoder {
   void map_folder(FolderView& folder) const override {
     folder.assume({{"tie_word_embeddings", false}, {"parallel_attn_mlp_res", false}, {"rope_theta", 1e6}});
     folder.require("parallel_attn_mlp_res", true);
-    folder.rename({{"post_attention_layernorm", "ffn_norm_exps"},
-                   {"residual_layernorm", "ffn_norm"},
-                   {"residual_mlp", "mlp"},
-                   {"block_sparse_moe", "mlp"},
-                   {"w1", "gate_proj"},
-                   {"w2", "down_proj"},
-                   {"w3", "up_proj"}});
+    folder.rename(
+        {{"post_attention_layernorm", "ffn_norm_exps"}, {"residual_layernorm", "ffn_norm"}, {"residual_mlp", "mlp"}});
+    rename_numbered_experts(folder);
     map_standard(folder);
     pair_rope_neighbours(folder);
   }

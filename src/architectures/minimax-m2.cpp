@@ -6,11 +6,10 @@
 namespace inferrel {
 namespace {
 
-Value norm_of_all_heads(const Scope& scope, Value x, int64_t /*head_width*/) { return rms_norm(scope, x); }
-
 class MiniMaxM2 : public Decoder {
   Value block(const Scope& layer, Value x) const override {
-    x += attention(layer, rms_norm(layer["attn_norm"], x), {.rope = RopePairs::halves, .qk_norm = norm_of_all_heads});
+    x += attention(layer, rms_norm(layer["attn_norm"], x),
+                   {.rope = RopePairs::halves, .qk_norm = rms_norm_across_heads});
     return x + mixture(layer, rms_norm(layer["ffn_norm"], x), {.scoring = op::Route::sigmoid});
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/encoder_kernels.h"
 #include "backends/cpu/step.h"
 
 namespace inferrel::cpu {
@@ -75,7 +76,9 @@ HeadFormat head_format(const op::Attention& attention, const Step& step) {
   if (attention.state == kNone) return {attention.key_width, attention.value_width, false};
   const StateSpec& state = step.states[attention.state];
   HeadFormat format = head_format(state, step.precision);
-  format.words = attention.rounds && step.kernels.words_are_faster && state.kind == StateSpec::history && format.half &&
+  // Where F16 weights are faster as words, so are keys and values.
+  const bool has_words = step.kernels.encoder->tiles.format_for(TensorType::f16) != nullptr;
+  format.words = attention.rounds && has_words && state.kind == StateSpec::history && format.half &&
                  !format.coded_keys && !format.coded_values && format.key_width % 2 == 0;
   return format;
 }

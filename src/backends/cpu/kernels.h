@@ -129,7 +129,6 @@ struct Kernels {
   void (*scan)(const ScanTask& task) = nullptr;
 
   const EncoderKernels* encoder = nullptr;  ///< In encoder_kernels.h.
-  bool words_are_faster = false;            ///< Whether products of 16-bit integers beat those of F32.
 
   // Each returns how many bytes it read, or multiply-adds it did.
   int64_t (*read_at_peak)(std::span<const std::byte> bytes) = nullptr;

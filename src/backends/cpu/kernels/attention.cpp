@@ -324,7 +324,6 @@ void store_key_value(const HeadFormat& format, const float* key, const float* va
 }  // namespace
 
 void add_attention_kernels(Kernels& kernels) {
-  kernels.words_are_faster = kWordsAreFaster;
   kernels.head_bytes = head_bytes;
   kernels.store_key_value = store_key_value;
   kernels.attention_scratch = scratch_floats;

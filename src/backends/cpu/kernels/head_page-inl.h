@@ -62,9 +62,7 @@ HWY_INLINE void round_weights(float* rows, int64_t count) {
   for (float* row = rows; row != end; row += kFloatStride) {
     VF32 sums = hn::LoadU(df, row);
     INFERREL_UNROLLED (int i = kLanes; i < kPageTokens; i += kLanes) sums = hn::Add(sums, hn::LoadU(df, row + i));
-    // As integers, magnitudes keep their order and NaN is the largest.
-    const auto largest = hwy::BitCastScalar<float>(hn::ReduceMax(di32, hn::BitCast(di32, hn::Abs(sums))));
-    row[kFloatChunk] = largest * (kLanes / kLargestSum);
+    row[kFloatChunk] = largest_lane(hn::Abs(sums)) * (kLanes / kLargestSum);
   }
   for (float* row = rows; row != end; row += kFloatStride) round_input(row, kPageTokens);
 }

@@ -93,14 +93,18 @@ HWY_INLINE VF32 load_floats(const Stored* data) {
   }
 }
 
+/// Of lanes that are not negative. As integers they keep their order, and NaN is the largest.
+HWY_INLINE float largest_lane(VF32 magnitudes) {
+  return hwy::BitCastScalar<float>(hn::ReduceMax(di32, hn::BitCast(di32, magnitudes)));
+}
+
 /// NaN if any value is not finite, so that scaling to a narrow type cannot hide it.
 HWY_INLINE float largest_magnitude(const float* values, int64_t count) {
   VF32 largest = hn::Zero(df);
-  // As integers, magnitudes keep their order and NaN is the largest.
   for_each_vector(count, [&](auto lanes) HWY_ATTR {
     largest = hn::BitCast(df, hn::Max(hn::BitCast(di32, largest), hn::BitCast(di32, hn::Abs(lanes.load(values)))));
   });
-  const auto result = hwy::BitCastScalar<float>(hn::ReduceMax(di32, hn::BitCast(di32, largest)));
+  const float result = largest_lane(largest);
   return result + (result * 0.0F);
 }
 

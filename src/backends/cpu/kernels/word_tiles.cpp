@@ -43,7 +43,7 @@ HWY_INLINE int32_t own_term(const int16_t* values, int64_t lines) {
 HWY_INLINE ChunkTerms round_lines(const float* x, int64_t lines, int16_t* out) {
   constexpr int kVectors = kLine / kLanes;
   VF32 squares[kVectors];
-  VI32 largest_bits = hn::Zero(di32);  // as integers, magnitudes keep their order and NaN is the largest
+  VI32 largest_bits = hn::Zero(di32);  // see largest_lane
   INFERREL_UNROLLED (VF32& sum : squares) sum = hn::Zero(df);
   for (const float* line = x; line != x + lines * kLine; line += kLine) {
     INFERREL_UNROLLED (int v = 0; v < kVectors; ++v) {
@@ -53,8 +53,7 @@ HWY_INLINE ChunkTerms round_lines(const float* x, int64_t lines, int16_t* out) {
     }
   }
   INFERREL_UNROLLED (int v = 1; v < kVectors; ++v) squares[0] = hn::Add(squares[0], squares[v]);
-  const auto largest = hwy::BitCastScalar<float>(hn::ReduceMax(di32, largest_bits));
-  const float scale = word_scale(largest, squares[0], kChunk);
+  const float scale = word_scale(largest_lane(hn::BitCast(df, largest_bits)), squares[0], kChunk);
   const VF32 factor = word_factor(scale);
   const auto rounded = [&](int64_t i) HWY_ATTR { return to_words(hn::LoadU(df, x + i), factor); };
 #pragma GCC unroll 2
