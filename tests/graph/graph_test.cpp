@@ -187,6 +187,7 @@ TEST_F(Builder, RefusesSizesThatDoNotFit) {
   EXPECT_THAT([&] { route(input, {33, true}); }, fails_with("experts"));
   EXPECT_THAT([&] { attend({4, 3, 8, 8, 1}, input, input, input); }, fails_with("heads"));
   EXPECT_THAT([&] { rotate(input, {Floats(5), 1}, {8, RopePairs::halves}); }, fails_with("RoPE"));
+  EXPECT_THAT([&] { rotate(input, {Floats(), 1}, {8, RopePairs::halves}); }, fails_with("no columns"));
 }
 
 TEST_F(Builder, SharesAnglesBetweenLayers) {
@@ -250,6 +251,29 @@ TEST_F(Contracts, ReadSettingsByLayer) {
   EXPECT_FALSE(layers[2].in_pattern("marks", "period", 2));
   EXPECT_FALSE(layers[1].in_pattern("heads", "period", 2));
   EXPECT_THAT([&] { model.layers(kMostLayers + 1); }, fails_with("layers"));
+}
+
+TEST_F(Contracts, RefuseSettingsOutOfRange) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  checkpoint.metadata.set("toy.scale",
+                          Metadata::Numbers{std::numeric_limits<double>::quiet_NaN(), kInfinity, 1e300, 0});
+  const std::vector<Scope> layers = model.layers(4);
+  for (const int layer : {0, 1, 2}) {
+    EXPECT_THAT([&] { layers[layer].number("scale"); }, fails_with("toy.scale", "finite"));
+  }
+  EXPECT_EQ(layers[1].bound("scale"), kInfinity);
+  EXPECT_THAT([&] { layers[3].positive("scale"); }, fails_with("toy.scale", "above 0"));
+
+  checkpoint.metadata.set("toy.groups", int64_t{3});
+  EXPECT_EQ(model.divisor("groups", 6, "heads"), 3);
+  EXPECT_THAT([&] { model.divisor("groups", 8, "heads"); }, fails_with("toy.groups", "divide heads"));
+  EXPECT_THAT([&] { model.size("groups", {}, 2); }, fails_with("toy.groups", "1 to 2"));
+  EXPECT_THAT([&] { model.size("width", 0); }, fails_with("toy.width", "imply"));
+}
+
+TEST_F(Contracts, RefuseAnEmptyTensor) {
+  add("up.weight", {0, 3});
+  EXPECT_THAT([&] { model["up"].matrix({0, 3}); }, fails_with("stored up.weight", "empty"));
 }
 
 TEST_F(Contracts, ChooseTypesWhenAskedToQuantize) {
