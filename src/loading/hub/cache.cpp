@@ -1,10 +1,7 @@
 #include "loading/hub/cache.h"
 
-#include <fstream>
-#include <random>
-
+#include "base/atomic_file.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "base/strings.h"
 #include "base/text_file.h"
 #include "loading/flat_json.h"
@@ -21,13 +18,9 @@ constexpr std::string_view kReference = "refs/main";
 /// Others see the old content or the new, never a part.
 void replace_file(const fs::path& path, std::string_view text) {
   fs::create_directories(path.parent_path());
-  const fs::path draft = str("{}.{:08x}.tmp", path.string(), std::random_device()());
-  if (!(std::ofstream(draft, std::ios::binary) << text << std::flush)) {
-    const std::string fault = last_system_error();
-    fs::remove(draft);
-    fail("cannot write {}: {}; correct that, or set HF_HUB_CACHE", path.string(), fault);
-  }
-  fs::rename(draft, path);
+  AtomicFile file(path);
+  file.append(text);
+  file.commit();
 }
 
 std::string tree_json(const Revision& revision) {
@@ -85,14 +78,21 @@ Revision Cache::present(const std::string& commit) const {
   return revision;
 }
 
-void Cache::link(const std::string& commit, const std::string& path, const FileInfo& file) const {
+void Cache::link(const std::string& commit, const std::string& path, const FileInfo& file, bool is_new) const {
   const fs::path place = (snapshot(commit) / path).lexically_normal();
   fs::create_directories(place.parent_path());
   fs::remove(place);
-  std::error_code unsupported;
-  fs::create_symlink(blob(file).lexically_normal().lexically_relative(place.parent_path()), place, unsupported);
-  // On a file system without links, the snapshot holds the file itself.
-  if (unsupported) fs::rename(blob(file), place);
+  std::error_code failure;
+  fs::create_symlink(blob(file).lexically_normal().lexically_relative(place.parent_path()), place, failure);
+  if (!failure) return;
+  // On a file system without links, the snapshot holds the file itself. But a full disk refuses a link too, and there
+  // an earlier snapshot may need the blob.
+  if (is_new) {
+    fs::rename(blob(file), place, failure);
+  } else {
+    fs::copy_file(blob(file), place, failure);
+  }
+  if (failure) fail("cannot write {}: {}; correct that, or set HF_HUB_CACHE", place.string(), failure.message());
 }
 
 void Cache::adopt(const Revision& revision) const {

@@ -31,8 +31,8 @@ class Cache {
   /// What the snapshot holds, without checksums.
   Revision present(const std::string& commit) const;
 
-  /// Makes a blob appear in a snapshot.
-  void link(const std::string& commit, const std::string& path, const FileInfo& file) const;
+  /// Makes a blob appear in a snapshot. `is_new` says that no other has it.
+  void link(const std::string& commit, const std::string& path, const FileInfo& file, bool is_new) const;
   /// Records a revision and puts it in use.
   void adopt(const Revision& revision) const;
 

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/pages.h"
 
 namespace inferrel::hub {
 
@@ -25,8 +26,9 @@ PartialFile::PartialFile(std::filesystem::path path, FileInfo expected)
   }
   const uintmax_t available = std::filesystem::space(path_).available;
   if (std::cmp_greater(expected_.size - size_, available)) {
-    fail("the download needs {} MB more in {}, and {} MB are free; make room, or set HF_HUB_CACHE",
-         (expected_.size - size_) / 1'000'000, path_.parent_path().string(), available / 1'000'000);
+    fail("the download needs {} more in {}, and {} is free; make room, or set HF_HUB_CACHE",
+         format_bytes(expected_.size - size_), path_.parent_path().string(),
+         format_bytes(static_cast<int64_t>(available)));
   }
 }
 

@@ -33,7 +33,7 @@ std::optional<fs::path> find_cached(const ModelName& name, const Cache& cache, b
     // An earlier commit may have brought the same content.
     if (!is_hash(file.checksum()) || size_of(cache.blob(file)) != file.size) fail("{} is not cached", path);
     const FileLock lock(cache.lock(file), [] {});
-    if (size_of(snapshot / path) != file.size) cache.link(*commit, path, file);
+    if (size_of(snapshot / path) != file.size) cache.link(*commit, path, file, false);
   });
 } catch (const Error&) {
   return std::nullopt;
@@ -72,8 +72,9 @@ class Download {
     };
     const FileLock lock(cache_.lock(file), [&] { progress(size_of(partial)); });
     if (!is_in_place()) {
-      if (size_of(blob) != file.size) download(path, file, partial, progress);
-      cache_.link(revision_.commit, path, file);
+      const bool is_new = size_of(blob) != file.size;
+      if (is_new) download(path, file, partial, progress);
+      cache_.link(revision_.commit, path, file, is_new);
     }
     if (options_.progress && reported) options_.progress(path, file.size, file.size);
   }
