@@ -39,7 +39,10 @@ void AtomicFile::write(int64_t offset, std::string_view bytes) {
 }
 
 void AtomicFile::commit() {
-  check(descriptor_.sync() && (!is_nameless_ || descriptor_.give_name(draft_)));
+  check(descriptor_.sync());
+  // Only a file that replaces another needs the draft's name, which a kill could leave behind.
+  if (is_nameless_ && descriptor_.give_name(path_)) return;
+  check(!is_nameless_ || descriptor_.give_name(draft_));
   std::error_code failure;
   fs::rename(draft_, path_, failure);
   errno = failure.default_error_condition().value();

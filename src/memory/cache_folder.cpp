@@ -41,18 +41,32 @@ Header read_header(const File& file) {
   return header;
 }
 
+bool is_digest(const std::string& name) {
+  return name.size() == 2 * Digest().size() && name.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
 /// The entries of a folder that are named by a digest. Nothing else there is ours to read or delete.
 std::vector<fs::path> entries_of(const fs::path& folder, std::string_view extension) {
   std::vector<fs::path> paths;
   std::error_code failure;
   for (fs::directory_iterator entry(folder, failure), end; !failure && entry != end; entry.increment(failure)) {
-    const std::string stem = entry->path().stem().string();
-    if (entry->path().extension() == extension && stem.size() == 2 * Digest().size() &&
-        stem.find_first_not_of("0123456789abcdef") == std::string::npos) {
+    if (entry->path().extension() == extension && is_digest(entry->path().stem().string()))
       paths.push_back(entry->path());
-    }
   }
   return paths;
+}
+
+/// A writer that was killed may leave an AtomicFile's NAME.state.NUMBER.part. A recent one may still be in use.
+void remove_stale_drafts(const fs::path& folder) {
+  const auto stale = fs::file_time_type::clock::now() - std::chrono::hours(1);
+  std::error_code failure;
+  for (fs::directory_iterator entry(folder, failure), end; !failure && entry != end; entry.increment(failure)) {
+    const fs::path wanted = entry->path().stem().stem();
+    if (entry->path().extension() != ".part" || wanted.extension() != kExtension || !is_digest(wanted.stem().string()))
+      continue;
+    std::error_code ignored;
+    if (entry->last_write_time(ignored) < stale) fs::remove(entry->path(), ignored);
+  }
 }
 
 }  // namespace
@@ -69,6 +83,7 @@ CacheFolder::CacheFolder(fs::path folder, int64_t limit, const Digest& identity)
   if (!failure) fs::permissions(own_folder_, fs::perms::owner_all, failure);
   if (failure) fail("cannot keep the cache in {}: {}; choose another folder", folder_.string(), failure.message());
   const AtomicFile trial(path_of(identity));
+  for (const fs::path& model : entries_of(folder_, "")) remove_stale_drafts(model);
   make_room(0);
   writer_ = std::thread([this] { work(); });
 }
@@ -172,8 +187,7 @@ void CacheFolder::work() {
     lock.unlock();
     try {
       store(*job);
-    } catch (const std::exception&) {
-      room_ = 0;  // the disk may be full
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): on a full disk, the file is done without
     }
     lock.lock();
     jobs_.pop_front();
