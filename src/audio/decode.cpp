@@ -157,13 +157,15 @@ void average_channels(float* frames, int64_t count, int channels) {
 }
 
 /// `stream` is null for a pipe.
-std::vector<float> read_samples(SndfileHandle& file, const Stream* stream, std::string_view name,
-                                const Target& target) {
+std::vector<float> read_samples(SndfileHandle& file, const Stream* stream, const Source& source, const Target& target) {
+  const std::string_view name = source.name;
   check_rate(file.samplerate(), name);
   const double rate = file.samplerate();
   std::vector<float> samples;
   // Only a hint: a header may promise more than its file holds.
-  if (const double seconds = static_cast<double>(file.frames()) / rate; seconds <= target.longest_seconds) {
+  constexpr double kFewestBytesInSecond = 1000;
+  const double plausible = std::min(target.longest_seconds, static_cast<double>(source.size) / kFewestBytesInSecond);
+  if (const double seconds = static_cast<double>(file.frames()) / rate; seconds <= plausible) {
     samples.reserve(static_cast<size_t>(std::max(seconds, 0.0) * static_cast<double>(target.sample_rate)) + 2);
   }
 
@@ -200,13 +202,13 @@ std::vector<float> decode(const Source& source, const Target& target) {
     Ffmpeg ffmpeg(source.open(), container, source.name);
     Piped piped{ffmpeg};
     if (SndfileHandle file = piped.open(); file.rawHandle()) {
-      samples = read_samples(file, nullptr, source.name, target);
+      samples = read_samples(file, nullptr, source, target);
     }
     ffmpeg.finish();
   } else {
     Stream stream(source, start);
     SndfileHandle file = stream.open();
-    samples = read_samples(file, &stream, source.name, target);
+    samples = read_samples(file, &stream, source, target);
   }
   if (samples.empty()) fail("{} holds no samples; give a recording", source.name);
   return samples;

@@ -125,6 +125,15 @@ TEST(Decode, ACutFileGivesItsStart) {
   }
 }
 
+TEST(Decode, ALengthThatIsOnlyClaimedTakesNoMemory) {
+  std::string bytes = encoded(noise(16000), kFlac, 16000);
+  constexpr int kSampleCount = 22;  // its lower 32 bits, the highest first
+  bytes[kSampleCount] = 12;         // three and a half hours
+  const Samples samples = decode_audio(bytes, "x", 16000);
+  EXPECT_EQ(samples.size(), 16000);
+  EXPECT_LT(samples.capacity(), 100'000);
+}
+
 TEST(Decode, SilenceAndOneSampleAreSound) {
   EXPECT_EQ(decode_audio(encoded(Samples(441), kFlac, 44100), "x", 48000), Samples(480));
   EXPECT_EQ(decode_audio(encoded({0.25F}, kFloatWav, 48000), "x", 48000), Samples{0.25F});
