@@ -38,7 +38,7 @@ void add_files(const fs::path& model, Hasher& hasher) {
 /// What the model's own files do not hold, such as an adapter's matrices, counts by its values.
 void add_matrix(const Definition& model, const Matrix& matrix, Hasher& hasher) {
   const Tensor& tensor = matrix.tensor;
-  hasher.add(str("{} {} {}", matrix.name, static_cast<int>(tensor.type), to_string(tensor.shape)));
+  add_outline(matrix, hasher);
   if (model.uses.contains(matrix.name)) return;
   const RowReader read = tensor.open();
   constexpr int64_t kRows = 1024;
@@ -92,6 +92,10 @@ void add_trial(const Model& model, Hasher& hasher) {
 }
 
 }  // namespace
+
+void add_outline(const Matrix& matrix, Hasher& hasher) {
+  hasher.add(str("{} {} {}", matrix.name, static_cast<int>(matrix.tensor.type), to_string(matrix.tensor.shape)));
+}
 
 Digest cache_identity(const Model& model) {
   Hasher hasher;

@@ -9,4 +9,7 @@ namespace inferrel {
 /// device and the build. It runs the model on one page of tokens.
 Digest cache_identity(const Model& model);
 
+/// Adds a matrix's name, type and shape.
+void add_outline(const Matrix& matrix, Hasher& hasher);
+
 }  // namespace inferrel

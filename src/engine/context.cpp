@@ -1,6 +1,7 @@
 #include "engine/context.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "base/out_of_memory.h"
@@ -35,8 +36,10 @@ int64_t fitted_length(const Model& model, const Model* draft, int64_t asked, int
   if (const int64_t limit = model.definition().short_context; limit != 0 && length > limit) {
     fail("the model was loaded for contexts of up to {} tokens; give the length {} when loading it", limit, length);
   }
-  while (asked == 0 && length > kPageTokens && bytes_for(length) > memory) {
-    length = (length - 1) / kPageTokens * kPageTokens;
+  if (asked == 0 && length > kPageTokens && bytes_for(length) > memory) {
+    const auto fits = [&](int pages) { return bytes_for(pages * kPageTokens) <= memory; };
+    const auto counts = std::views::iota(2, static_cast<int>(ceil_div(length, kPageTokens)));
+    length = (1 + (std::ranges::partition_point(counts, fits) - counts.begin())) * kPageTokens;
   }
   if (bytes_for(length) > memory) {
     throw OutOfMemory(str("a context of {} tokens needs {} of memory, and {} is free; ask for less with -c", length,

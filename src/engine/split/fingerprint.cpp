@@ -1,8 +1,8 @@
 #include "engine/split/fingerprint.h"
 
 #include "base/error.h"
+#include "engine/cache_identity.h"
 #include "graph/matrices.h"
-#include "memory/digest.h"
 
 namespace inferrel::split {
 namespace {
@@ -15,9 +15,7 @@ void add_first_row(const Tensor& tensor, Hasher& hasher) {
 
 void add_node(const Node& node, Hasher& hasher) {
   hasher.add(str("{} {} {}", node.operation.index(), node.axis, node.width)).add_values<int>(node.inputs);
-  for (const Matrix* matrix : matrices_of(node)) {
-    hasher.add(str("{} {} {}", matrix->name, static_cast<int>(matrix->tensor.type), to_string(matrix->tensor.shape)));
-  }
+  for (const Matrix* matrix : matrices_of(node)) add_outline(*matrix, hasher);
   if (const auto* constant = node.as<op::Constant>()) hasher.add_values<float>(constant->values);
   if (const auto* angles = node.as<op::RopeAngles>()) hasher.add_values<float>(angles->frequencies);
   if (const auto* norm = node.as<op::Norm>()) hasher.add_values<float>(norm->weight);
