@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace inferrel {
@@ -12,6 +14,20 @@ Model::Model(Definition definition, std::shared_ptr<Device> device, Precision pr
 const Tokenizer& Model::tokenizer() const {
   const std::scoped_lock lock(tokenizer_mutex_);
   return tokenizer_ ? *tokenizer_ : tokenizer_.emplace(definition_.checkpoint);
+}
+
+std::vector<Token> Model::tokens_holding(const std::vector<std::string>& texts) const {
+  if (const std::scoped_lock lock(search_mutex_); last_search_.first == texts) return last_search_.second;
+  const Tokenizer& vocabulary = tokenizer();
+  std::vector<Token> tokens;
+  for (Token token = 0; token < vocabulary.size(); ++token) {
+    const std::string_view piece = vocabulary.piece(token);
+    const auto is_in_piece = [&](const std::string& text) { return !text.empty() && piece.find(text) != piece.npos; };
+    if (std::ranges::any_of(texts, is_in_piece)) tokens.push_back(token);
+  }
+  const std::scoped_lock lock(search_mutex_);
+  last_search_ = {texts, tokens};
+  return tokens;
 }
 
 void Model::check_tokens(std::span<const Token> tokens) const {

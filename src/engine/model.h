@@ -24,6 +24,8 @@ class Model {
 
   /// Read when first needed, so that a model without one still takes token ids.
   const Tokenizer& tokenizer() const;
+  /// In order, the tokens whose bytes hold any of these texts. The last answer is kept, as requests mostly ask alike.
+  std::vector<Token> tokens_holding(const std::vector<std::string>& texts) const;
   /// Fails unless every id is in the vocabulary.
   void check_tokens(std::span<const Token> tokens) const;
 
@@ -46,6 +48,8 @@ class Model {
   std::unique_ptr<Program> program_;
   mutable std::mutex tokenizer_mutex_;
   mutable std::optional<Tokenizer> tokenizer_;
+  mutable std::mutex search_mutex_;
+  mutable std::pair<std::vector<std::string>, std::vector<Token>> last_search_;
 };
 
 /// Chooses how the keys and values of a sequence's own tokens are kept.

@@ -1,6 +1,7 @@
 #include "server/sampling.h"
 
 #include <algorithm>
+#include <random>
 
 #include "base/strings.h"
 #include "engine/model.h"
@@ -39,20 +40,10 @@ void apply_values(const Sampling& given, const Model& model, Request& request) {
   }
 }
 
-std::vector<Token> tokens_holding(const Names& texts, const Tokenizer& tokenizer) {
-  std::vector<Token> tokens;
-  for (Token token = 0; token < tokenizer.size(); ++token) {
-    const std::string_view piece = tokenizer.piece(token);
-    const auto is_in_piece = [&](const std::string& text) { return !text.empty() && piece.find(text) != piece.npos; };
-    if (std::ranges::any_of(texts, is_in_piece)) tokens.push_back(token);
-  }
-  return tokens;
-}
-
 /// llama.cpp also takes "top-k", "topk" and a few other names.
 std::string plain_sampler_name(const std::string& given) {
   std::string name = ascii_lowercase(given);
-  std::erase_if(name, [](char character) { return character == '_' || character == '-'; });
+  std::erase_if(name, [](char character) { return character == '_' || character == '-' || character == ' '; });
   return name == "temp" ? "temperature" : name == "nucleus" ? "topp" : name;
 }
 
@@ -97,13 +88,14 @@ void apply_order(Names names, SamplingOptions& options) {
 }  // namespace
 
 void apply_sampling(const Sampling& usual, const Sampling& given, const Model& model, Request& request) {
+  if (!usual.seed && !given.seed) request.sampling.seed = std::random_device()();
   apply_values(usual, model, request);
   apply_values(given, model, request);
   if (const std::optional<Names>& order = given.order ? given.order : usual.order)
     apply_order(*order, request.sampling);
   if (!request.sampling.dry.is_on()) return;
   const Names breakers = given.dry_breakers.value_or(usual.dry_breakers.value_or(Names{"\n", ":", "\"", "*"}));
-  request.sampling.dry.breakers = tokens_holding(breakers, model.tokenizer());
+  request.sampling.dry.breakers = model.tokens_holding(breakers);
 }
 
 }  // namespace inferrel::server

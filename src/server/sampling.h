@@ -14,7 +14,7 @@ struct Request;
 
 namespace inferrel::server {
 
-/// What is left out is the server's choice, or else the model's.
+/// What is left out is the server's choice, or else the model's. A seed is then drawn at random.
 struct Sampling {
   std::optional<float> temperature, top_p, min_p, repeat_penalty, presence_penalty, frequency_penalty;
   std::optional<int64_t> top_k, penalty_window;
