@@ -9,6 +9,14 @@
 
 namespace inferrel::cli {
 
+/// llama.cpp's flags that replace settings of a GGUF file.
+struct OverrideArguments {
+  std::vector<std::string> keys;  ///< Each as KEY=TYPE:VALUE.
+  std::string rope_scaling;
+  std::optional<double> rope_scale, rope_base;
+  int64_t original_context = 0;
+};
+
 /// The flags of every command that runs a model.
 struct CommonArguments {
   std::string model;
@@ -23,6 +31,7 @@ struct CommonArguments {
   std::vector<std::string> scaled_adapters;  ///< Each PATH:SCALE.
   std::vector<std::string> plugins;
   std::optional<int64_t> hidden_state;
+  OverrideArguments overrides;
 };
 
 /// A text given directly, in a file, or on standard input.

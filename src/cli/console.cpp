@@ -52,6 +52,8 @@ std::string harmless(std::string_view text) {
   return result;
 }
 
+std::string read_source(const std::string& file) { return checked_utf8(read_text_file(file), file); }
+
 std::string read_document(const std::string& file) {
   if (file != "-") return as_document(read_text_file(file), file);
   return as_document(without_byte_order_mark(read_standard_input(), "standard input"), "standard input");

@@ -34,6 +34,8 @@ class Progress {
   bool line_is_open_ = false;
 };
 
+/// A template, a grammar or a list: UTF-8 without its byte-order mark, and otherwise as it is.
+std::string read_source(const std::string& file);
 /// A file's text as its author meant it: without a byte-order mark or the final line ending. "-" is standard input.
 std::string read_document(const std::string& file);
 

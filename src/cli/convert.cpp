@@ -1,5 +1,6 @@
 // `convert` and `quantize`, which differ only in how they take their arguments.
 
+#include <algorithm>
 #include <span>
 #include <utility>
 
@@ -9,6 +10,7 @@
 #include "cli/console.h"
 #include "cli/open_model.h"
 #include "convert/conversion.h"
+#include "loading/model_file.h"
 #include "loading/model_loader.h"
 
 namespace inferrel::cli {
@@ -24,7 +26,8 @@ std::string model_name(const std::string& model) {
 
 bool is_part_of(const Checkpoint& model, const fs::path& file) {
   if (!fs::exists(file)) return false;
-  if (model.folder.empty()) return fs::equivalent(file, model.path);
+  const auto is_it = [&](const fs::path& part) { return fs::exists(part) && fs::equivalent(file, part); };
+  if (model.folder.empty()) return std::ranges::any_of(split_parts(model.path.string()), is_it);
   return file.extension() != ".gguf" && fs::equivalent(fs::absolute(file).parent_path(), model.folder);
 }
 
@@ -57,7 +60,7 @@ void quantize(CommonArguments common, QuantizeArguments arguments) {
   };
   const bool has_type = !common.quantization.empty();
   const bool starts_with_type =
-      !has_type && (rest.size() == 1 || (rest.size() == 2 && is_number(rest[1]) && !rest[0].ends_with(".gguf")));
+      !has_type && (rest.size() == 1 || (rest.size() == 2 && is_number(rest[1]))) && !rest[0].ends_with(".gguf");
   if (arguments.output.empty() && !rest.empty() && !starts_with_type) arguments.output = take();
   if (!has_type && !rest.empty()) common.quantization = take();
   if (!rest.empty() && is_number(rest[0])) common.threads = std::stoi(take());

@@ -20,22 +20,16 @@ void print_table(const std::vector<Record>& records, bool json) {
   print(json ? to_json(records) + "\n" : to_markdown(records));
 }
 
-/// A name from a file, which must not steer the terminal.
-std::string printable(const std::string& name) {
-  const std::string quoted = str("{:?}", name);
-  return quoted.substr(1, quoted.size() - 2);
-}
-
 std::map<std::string, std::vector<Record>> listings(const Checkpoint& checkpoint, const InspectArguments& arguments) {
   std::map<std::string, std::vector<Record>> tables;
   for (const auto& [key, value] : checkpoint.metadata.entries()) {
     if (!arguments.metadata) break;
-    tables["metadata"].push_back({{"key", printable(key)}, {"value", arguments.json ? value : to_string(value)}});
+    tables["metadata"].push_back({{"key", harmless(key)}, {"value", arguments.json ? value : to_string(value)}});
   }
   for (const auto& [name, tensor] : checkpoint.tensors) {
     if (!arguments.tensors) break;
     tables["tensors"].push_back(
-        {{"name", printable(name)}, {"type", std::string(type_info(tensor.type).name)}, {"shape", tensor.shape}});
+        {{"name", harmless(name)}, {"type", std::string(type_info(tensor.type).name)}, {"shape", tensor.shape}});
   }
   return tables;
 }
@@ -87,7 +81,7 @@ void inspect(const CommonArguments& common, const InspectArguments& arguments) {
   if (arguments.json) {
     print(to_json(record, tables) + "\n");
   } else {
-    for (const auto& [name, value] : record) print(str("{:<18} {}\n", name, printable(to_text(value))));
+    for (const auto& [name, value] : record) print(str("{:<18} {}\n", name, harmless(to_text(value))));
     for (const auto& [name, records] : tables) print("\n" + to_markdown(records));
   }
   if (failure) std::rethrow_exception(failure);

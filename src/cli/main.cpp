@@ -1,13 +1,13 @@
 // The command line's grammar. Only this file includes the parser, through options/, since it is slow to compile.
 
 #include <CLI/CLI.hpp>
-#include <algorithm>
 #include <iostream>
 #include <map>
 
 #include "architectures/core/plugin_loader.h"
 #include "base/error.h"
 #include "base/terminal.h"
+#include "cli/console.h"
 #include "cli/evaluate.h"
 #include "cli/options/run.h"
 #include "cli/options/serve.h"
@@ -36,6 +36,7 @@ void add_logits(CLI::App& app, CommonArguments& common, LogitsArguments& argumen
       ->allow_extra_args(false);
   command.add_option("-o,--output", arguments.output, "The .npy file to write: F32 [tokens, vocabulary]")->required();
   add_context(command, arguments.context);
+  add_overrides(command, common.overrides);
   command
       .add_option("--hidden-state", common.hidden_state,
                   "Write a decoder's hidden state after this many layers instead")
@@ -48,6 +49,7 @@ void add_perplexity(CLI::App& app, CommonArguments& common, PerplexityArguments&
   add_text(command, arguments.text, "The text");
   command.add_option("--source", arguments.source, "For an encoder-decoder, the prompt that the text answers");
   add_context(command, arguments.context);
+  add_overrides(command, common.overrides);
   command.callback([&] { perplexity(common, arguments); });
 }
 
@@ -99,12 +101,23 @@ void add_convert(CLI::App& app, CommonArguments& common, QuantizeArguments& argu
   quantizer.callback([&] { quantize(common, arguments); });
 }
 
-int report(std::string message, int status) {
-  // Names in a message come from files, and must neither break the line nor steer the terminal.
-  std::ranges::replace_if(message, [](unsigned char byte) { return byte < ' ' || byte == 127; }, ' ');
-  std::cerr << "inferrel: " + rank_prefix() + message + '\n';
+int report(std::string_view message, int status) {
+  std::cerr << "inferrel: " + rank_prefix() + harmless(message) + '\n';
   return status;
 }
+
+/// Leaves the ranges of numbers out of the help, since most are only the bounds of a type.
+class PlainHelp final : public CLI::Formatter {
+ public:
+  std::string make_option_opts(const CLI::Option* option) const override {
+    std::string text = Formatter::make_option_opts(option);
+    if (const size_t range = text.find(" in ["); range != text.npos) {
+      const size_t start = text.rfind(':', range);
+      text.erase(start, text.find(']', range) + 1 - start);
+    }
+    return text;
+  }
+};
 
 /// CLI11 would take a text such as "[INST]" or "[1, 2]" for a list. Its escape for that is to double each character.
 std::string escaped(const std::string& argument) {
@@ -140,6 +153,7 @@ int parse_and_run(int argc, char** argv) {
   CLI::App app("Runs open language, embedding and music models.", "inferrel");
   app.set_version_flag("--version", INFERREL_VERSION);
   app.require_subcommand(0, 1);
+  app.formatter(std::make_shared<PlainHelp>());
 
   CommonArguments common;
   RunArguments run;
@@ -165,7 +179,8 @@ int parse_and_run(int argc, char** argv) {
   add_inspect(app, common, inspect);
   add_convert(app, common, quantize);
   CLI::App& download = *app.add_subcommand("pull", "Download a model from the hub, or update it, and print its path");
-  download.callback([&] { pull(common); })->add_option("model", common.model, "owner/name[:quant]")->required();
+  download.add_option("model", common.model, "owner/name[:quant]")->required();
+  download.fallthrough()->callback([&] { pull(common); });
   CLI::App& listing = *app.add_subcommand("architectures", "List the supported architectures");
   listing.fallthrough()->callback([&] { list_architectures(json); })->add_flag("--json", json, "Print JSON");
   app.parse_complete_callback([&] {
@@ -175,7 +190,7 @@ int parse_and_run(int argc, char** argv) {
   CLI::App& devices = *app.add_subcommand("devices", "List what can run models here");
   devices.add_flag("--json", json, "Print JSON");
   const CLI::Option& limits = *devices.add_flag("--limits", "Measure how fast the CPU can read and multiply");
-  devices.callback([&] { limits ? show_limits(common, json) : list_devices(common, json); });
+  devices.fallthrough()->callback([&] { limits ? show_limits(common, json) : list_devices(common, json); });
 
   try {
     std::vector<std::string> last_first;
@@ -186,6 +201,9 @@ int parse_and_run(int argc, char** argv) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     const auto commands = app.get_subcommands();
+    if (const auto unknown = app.remaining(); commands.empty() && !unknown.empty()) {
+      return report(str("there is no command or flag {}; see `inferrel --help`", unknown[0]), 2);
+    }
     return report(
         str("{}; see `inferrel {}--help`", error.what(), commands.empty() ? "" : commands[0]->get_name() + " "), 2);
   }

@@ -30,6 +30,7 @@ std::shared_ptr<const Model> load_draft(const Model& model, CommonArguments comm
   common.model = arguments.draft_model;
   common.adapters.clear();
   common.scaled_adapters.clear();
+  common.overrides = {};
   auto draft =
       std::make_shared<const Model>(open_generator(common, arguments), split::first_device(model.shared_device()));
   check_vocabularies(model, *draft);

@@ -5,6 +5,7 @@
 
 #include "base/pages.h"
 #include "cli/console.h"
+#include "cli/overrides.h"
 #include "cli/ranks.h"
 #include "engine/split/split_device.h"
 #include "loading/locate.h"
@@ -65,7 +66,7 @@ Definition open_definition(const CommonArguments& common, std::optional<Pooling>
   DefinitionOptions options = definition_options(common);
   options.pooling = pooling;
   options.context = context;
-  return define_model(open_checkpoint(locate(common)), options);
+  return define_model(overridden(open_checkpoint(locate(common)), common.overrides), options);
 }
 
 std::shared_ptr<Device> chosen_device(const CommonArguments& common, int64_t memory) {

@@ -2,15 +2,13 @@
 
 #include <charconv>
 #include <iostream>
-#include <random>
 
-#include "base/text_file.h"
 #include "cli/console.h"
 #include "cli/line_editor.h"
 #include "cli/open_model.h"
 #include "cli/ranks.h"
 #include "engine/text_request.h"
-#include "server/sampling.h"
+#include "text/chat/reply_grammar.h"
 
 namespace inferrel::cli {
 namespace {
@@ -27,10 +25,19 @@ std::pair<Token, float> parse_logit_bias(const std::string& text) {
   fail("\"{}\" is no logit bias; write a token id, a sign and a number, as in 15043+1.5", text);
 }
 
+AnswerForm given_form(const FormArguments& given) {
+  using enum AnswerForm::Kind;
+  if (given.grammar) return {gbnf, *given.grammar};
+  if (!given.grammar_file.empty()) return {gbnf, read_source(given.grammar_file)};
+  if (given.schema) return {json_schema, *given.schema};
+  if (!given.schema_file.empty()) return {json_schema, read_source(given.schema_file)};
+  return given.regex ? AnswerForm{regex, *given.regex} : AnswerForm{};
+}
+
 std::optional<ChatTemplate> choose_template(const Model& model, const RunArguments& arguments) {
   const Checkpoint& checkpoint = model.definition().checkpoint;
   if (arguments.raw) return std::nullopt;
-  if (!arguments.template_file.empty()) return ChatTemplate::of(checkpoint, read_text_file(arguments.template_file));
+  if (!arguments.template_file.empty()) return ChatTemplate::of(checkpoint, read_source(arguments.template_file));
   std::optional<ChatTemplate> own = ChatTemplate::of(checkpoint);
   if (!own && arguments.system)
     fail("this model has no chat template to place a system message; drop --system, or give --chat-template-file");
@@ -41,11 +48,12 @@ std::optional<ChatTemplate> choose_template(const Model& model, const RunArgumen
 class Chat {
  public:
   /// A diffusion model has no context.
-  Chat(const Model& model, Context* context, const RunArguments& arguments, AnswerForm form)
+  Chat(const Model& model, Context* context, const RunArguments& arguments, AnswerForm form, server::Sampling sampling)
       : model_(model),
         context_(context),
         arguments_(arguments),
         form_(std::move(form)),
+        sampling_(std::move(sampling)),
         builder_(model, choose_template(model, arguments)) {
     clear();
   }
@@ -75,7 +83,7 @@ class Chat {
     };
     Request request = builder_.chat_template() ? builder_.chat(conversation, std::move(options))
                                                : builder_.completion(prompt, std::move(options));
-    apply_sampling(arguments_.sampling, model_, request);
+    server::apply_sampling(sampling_, {}, model_, request);
     if (arguments_.max_tokens >= 0) request.max_tokens = arguments_.max_tokens;
     context_ ? generate(std::move(request)) : unmask(model_, arguments_, std::move(request));
     messages.push_back(std::move(reply));
@@ -114,6 +122,7 @@ class Chat {
   Context* context_;
   const RunArguments& arguments_;
   AnswerForm form_;
+  server::Sampling sampling_;
   RequestBuilder builder_;
   std::vector<Message> messages_;
 };
@@ -125,7 +134,7 @@ std::optional<std::string> read_prompt(const TextArguments& arguments) {
   return material.empty() || arguments.text->empty() ? material + *arguments.text : material + "\n\n" + *arguments.text;
 }
 
-void chat(Chat& conversation) {
+void converse_at_terminal(Chat& conversation) {
   note("Ctrl-C stops an answer, /clear starts afresh, and Ctrl-D or /exit leaves. End a line with \\ to go on.");
   LineEditor editor;
   while (const std::optional<std::string> line = editor.read()) {
@@ -137,7 +146,7 @@ void chat(Chat& conversation) {
     try {
       conversation.answer(*line);
     } catch (const Error& error) {
-      note(str("inferrel: {}", error.what()));
+      note("inferrel: " + harmless(error.what()));
     }
   }
 }
@@ -145,28 +154,17 @@ void chat(Chat& conversation) {
 }  // namespace
 
 AnswerForm read_form(const FormArguments& given) {
-  using enum AnswerForm::Kind;
-  if (given.grammar) return {gbnf, *given.grammar};
-  if (!given.grammar_file.empty()) return {gbnf, read_text_file(given.grammar_file)};
-  if (given.schema) return {json_schema, *given.schema};
-  if (!given.schema_file.empty()) return {json_schema, read_text_file(given.schema_file)};
-  return given.regex ? AnswerForm{regex, *given.regex} : AnswerForm{};
+  AnswerForm form = given_form(given);
+  chat::reply_matcher({.form = form}, grammar::Compiler());
+  return form;
 }
 
-void apply_sampling(const SamplingArguments& given, const Model& model, Request& request) {
-  server::Sampling sampling;
-  sampling.temperature = given.temperature;
-  sampling.top_k = given.top_k;
-  sampling.top_p = given.top_p;
-  sampling.min_p = given.min_p;
-  sampling.repeat_penalty = given.repeat_penalty;
-  sampling.presence_penalty = given.presence_penalty;
-  sampling.frequency_penalty = given.frequency_penalty;
-  sampling.penalty_window = given.repeat_last_n;
-  sampling.seed = given.seed == -1 ? std::random_device()() : given.seed;
+server::Sampling read_sampling(const SamplingArguments& given) {
+  server::Sampling sampling = given.plain;
+  if (given.seed != -1) sampling.seed = given.seed;
   for (const auto& text : given.logit_bias) sampling.logit_bias.insert(parse_logit_bias(text));
-  sampling.ignore_end = given.ignore_eos;
-  server::apply_sampling(sampling, {}, model, request);
+  if (sampling.dry_breakers) std::erase(*sampling.dry_breakers, "none");
+  return sampling;
 }
 
 void run(const CommonArguments& common, const RunArguments& arguments) {
@@ -174,9 +172,10 @@ void run(const CommonArguments& common, const RunArguments& arguments) {
   // A launcher makes a pipe of a terminal too, and its end would never come.
   const std::optional<std::string> prompt = has_ranks() ? read_text(arguments.prompt) : read_prompt(arguments.prompt);
   AnswerForm form = read_form(arguments.form);
+  server::Sampling sampling = read_sampling(arguments.sampling);
   const auto converse = [&](const Model& model, Context* context) {
-    Chat conversation(model, context, arguments, std::move(form));
-    prompt ? conversation.answer(*prompt) : chat(conversation);
+    Chat conversation(model, context, arguments, std::move(form), std::move(sampling));
+    prompt ? conversation.answer(*prompt) : converse_at_terminal(conversation);
   };
   Definition definition = open_definition(common, {}, arguments.context.length);
   if (definition.capabilities.unmask) return converse(*load_model(common, std::move(definition)), nullptr);

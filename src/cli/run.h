@@ -2,30 +2,28 @@
 
 #include "cli/open_context.h"
 #include "cli/unmask.h"
+#include "server/sampling.h"
 
 namespace inferrel {
 struct AnswerForm;
-struct Request;
 }  // namespace inferrel
 
 namespace inferrel::cli {
 
 struct SamplingArguments {
-  std::optional<float> temperature, top_p, min_p, repeat_penalty, presence_penalty, frequency_penalty;
-  std::optional<int64_t> top_k, repeat_last_n;
+  server::Sampling plain;  ///< The flags that need no more reading.
   int64_t seed = -1;
   std::vector<std::string> logit_bias;
-  bool ignore_eos = false;
 };
 
-/// Changes the options that were given. The request must have its end tokens.
-void apply_sampling(const SamplingArguments& given, const Model& model, Request& request);
+server::Sampling read_sampling(const SamplingArguments& given);
 
 struct FormArguments {
   std::optional<std::string> grammar, schema, regex;
   std::string grammar_file, schema_file;
 };
 
+/// Fails for a form that cannot be enforced.
 AnswerForm read_form(const FormArguments& given);
 
 struct RunArguments {

@@ -5,10 +5,10 @@
 #include "backends/devices.h"
 #include "base/signals.h"
 #include "base/strings.h"
-#include "base/text_file.h"
 #include "cli/console.h"
 #include "cli/open_embedding.h"
 #include "cli/open_model.h"
+#include "cli/overrides.h"
 #include "cli/ranks.h"
 #include "loading/model_loader.h"
 #include "server/model_folder.h"
@@ -68,37 +68,28 @@ server::PoolOptions pool_options(const CommonArguments& common, const ServeArgum
   return pool;
 }
 
-/// The settings that `run` lacks.
-server::Sampling further_sampling(const ServeArguments& arguments) {
-  server::Sampling sampling = arguments.dry;
-  if (sampling.dry_breakers) std::erase(*sampling.dry_breakers, "none");
-  if (!arguments.samplers.empty()) sampling.order = split(arguments.samplers, ';');
-  return sampling;
-}
-
 server::ModelOpener model_opener(const CommonArguments& common, const ServeArguments& arguments) {
   server::ModelOpener opener;
   DefinitionOptions options = definition_options(common);
   options.context = arguments.context.length;
   // A reranker is known by its head.
   if (arguments.pooling != "rank") options.pooling = parse_pooling(arguments.pooling);
-  opener.define = [options, &arguments](const std::filesystem::path& path) {
-    Definition definition = define_model(overridden(open_checkpoint(path), arguments.overrides), options);
+  opener.define = [options, &common, &arguments](const std::filesystem::path& path) {
+    Definition definition = define_model(overridden(open_checkpoint(path), common.overrides), options);
     if (definition.capabilities.generate) apply_cache_types(arguments.context, definition);
     return definition;
   };
-  opener.context_options = [&](const Model& model) {
+  opener.context_options = [&, sampling = read_sampling(arguments.sampling)](const Model& model) {
     // A bad flag should stop the server, and not be blamed on each request.
     Request probe;
-    apply_sampling(arguments.sampling, model, probe);
-    server::apply_sampling(further_sampling(arguments), {}, model, probe);
+    server::apply_sampling(sampling, {}, model, probe);
     probe.sampling.validate(model.network().vocabulary);
     return context_options(common, arguments.context, model);
   };
   opener.quantizes = options.quantization.has_value();
   opener.precision = common.precision == "f32" ? Precision::f32 : Precision::automatic;
   opener.queue_limit = arguments.queue;
-  if (!arguments.template_file.empty()) opener.chat_template = read_text_file(arguments.template_file);
+  if (!arguments.template_file.empty()) opener.chat_template = read_source(arguments.template_file);
   if (!arguments.chat_template.empty()) {
     if (arguments.chat_template.find('{') == std::string::npos) {
       fail("--chat-template takes Jinja, and there are no built-in templates; leave it out to use the model's own");
@@ -111,7 +102,7 @@ server::ModelOpener model_opener(const CommonArguments& common, const ServeArgum
 server::AccessOptions access_options(const ServeArguments& arguments) {
   server::AccessOptions access{arguments.keys, arguments.origins, arguments.hosts};
   if (arguments.key_file.empty()) return access;
-  std::vector<std::string> lines = split(read_text_file(arguments.key_file), '\n');
+  std::vector<std::string> lines = split(read_source(arguments.key_file), '\n');
   std::erase_if(lines, [](const std::string& line) { return line.starts_with('#'); });
   if (lines.empty()) fail("{} holds no key; write one on each line", arguments.key_file);
   access.keys.insert(access.keys.end(), lines.begin(), lines.end());
@@ -125,6 +116,8 @@ server::ServerOptions server_options(const CommonArguments& common, const ServeA
                   .body_limit = arguments.body_size * kMiB,
                   .timeout = std::chrono::seconds(arguments.timeout)};
   options.access = access_options(arguments);
+  options.sampling = read_sampling(arguments.sampling);
+  options.form = read_form(arguments.form);
   options.pool = pool_options(common, arguments);
   options.opener = model_opener(common, arguments);
   options.opener.device = chosen_device(common, arguments.memory * kMiB);
@@ -139,12 +132,9 @@ server::ServerOptions server_options(const CommonArguments& common, const ServeA
     // A log that has been closed must not take the server with it.
     if (!arguments.quiet) std::fputs(str("{}\n", line).c_str(), stderr);
   };
-  options.apply_defaults = [&](const Model& model, Request& request) {
-    apply_sampling(arguments.sampling, model, request);
+  options.apply_defaults = [&](const Model& /*model*/, Request& request) {
     if (arguments.max_tokens >= 0) request.max_tokens = arguments.max_tokens;
   };
-  options.sampling = further_sampling(arguments);
-  options.form = read_form(arguments.form);
   options.use_cache = arguments.cache_prompt;
   if (arguments.reasoning != "auto") options.thinking = arguments.reasoning == "on";
   if (arguments.reasoning_budget == 0) options.thinking = false;

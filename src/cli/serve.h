@@ -1,8 +1,6 @@
 #pragma once
 
-#include "cli/overrides.h"
 #include "cli/run.h"
-#include "server/sampling.h"
 
 namespace inferrel::cli {
 
@@ -17,7 +15,6 @@ struct ServeArguments {
   bool allow_pull = false;
   int64_t memory = 0;  ///< In MiB.
   std::string pooling;
-  OverrideArguments overrides;
   ContextArguments context;
   std::string speculation;
 
@@ -40,8 +37,6 @@ struct ServeArguments {
   bool quiet = false;
 
   SamplingArguments sampling;
-  server::Sampling dry;  ///< Only its DRY settings are set.
-  std::string samplers;
   FormArguments form;
   int64_t max_tokens = -1;
   bool cache_prompt = true;

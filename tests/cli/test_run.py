@@ -235,6 +235,29 @@ def test_penalties(model, flags, adjust):
     assert penalised == greedy_letters(model, 20, adjust) != letters(model, "--temp", 0, count=20)
 
 
+def test_dry_keeps_a_loop_from_going_on_unless_it_has_a_breaker(tmp_path):
+    loop = scripted_gguf(tmp_path / "loop.gguf", [b"a", b":"], endless=True)
+    command = ["run", loop, "-p", "x", "-n", 12, "--temp", 0, "--dry-multiplier", 1000]
+    command += ["-l", f"{LETTERS[-1]}+1"]  # the second choice
+    assert inferrel(*command) == "a:" * 6 + "\n"
+    assert inferrel(*command, "--dry-sequence-breaker", "none").startswith("a:a:z")
+    assert inferrel(*command, "--dry-sequence-breaker", "none", "--samplers", "top_k; temperature") == "a:" * 6 + "\n"
+
+
+def test_overrides_take_the_place_of_a_files_settings(tmp_path, model):
+    edited = random_gguf(tmp_path / "edited.gguf", {"rope.freq_base": 7.0})
+    expected = logits(edited, LETTERS)
+    assert not np.array_equal(logits(model, LETTERS), expected)
+    for flags in (["--rope-freq-base", 7], ["--override-kv", "llama.rope.freq_base=float:7"]):
+        assert np.array_equal(logits(model, LETTERS, *flags), expected)
+        assert letters(model, "--temp", 0, *flags) == letters(edited, "--temp", 0)
+
+
+@pytest.mark.parametrize("form", [["--grammar", "root ::= x"], ["-j", "{"], ["--regex", "("]])
+def test_a_bad_form_keeps_a_server_from_starting(model, form):
+    assert refusal("serve", model, "--port", 0, *form) == refusal("run", model, "-p", "a", *form)
+
+
 def test_generation_config_supplies_the_defaults_and_flags_override_them(tmp_path, folder):
     tuned = random_folder()
     tuned.files["generation_config.json"] = {"do_sample": True, "temperature": 2.0, "top_k": 5, "top_p": 0.9}

@@ -11,6 +11,11 @@ inline constexpr int kMostThreads = 1024;
 inline const CLI::Range kPositive(int64_t{1}, int64_t{1} << 24, "");
 inline const CLI::Range kCount(int64_t{0}, int64_t{1} << 24, "");
 
+/// CLI11 takes a comma for a thousands separator, and would read 0,7 as 7.
+inline std::string without_comma(const std::string& number) {
+  return number.find(',') == std::string::npos ? "" : str("{} has a comma; write a decimal point", number);
+}
+
 inline void add_common(CLI::App& app, CommonArguments& common, bool with_threads = true) {
   const auto add = [&](const std::string& name, auto& value, const std::string& help) {
     return app.add_option(name, value, help)->group("Common options");
@@ -33,7 +38,8 @@ inline void add_common(CLI::App& app, CommonArguments& common, bool with_threads
   add_repeated("--lora", common.adapters, "A LoRA adapter: a PEFT folder, a GGUF file or a hub name; may be repeated");
   add_repeated("--lora-scaled", common.scaled_adapters, "The same with a strength, as PATH:SCALE");
   add_repeated("--plugin", common.plugins, "A library of more architectures; may be repeated");
-  add("--gpu-layers,--n-gpu-layers", common.gpu_layers, "The most layers to put on a GPU (default: all that fit)")
+  add("--gpu-layers,--n-gpu-layers", common.gpu_layers,
+      "The most layers to put on a GPU (also -ngl; default: all that fit)")
       ->check(CLI::IsMember({"auto", "all"}) | CLI::TypeValidator<int>());
   app.add_flag("--cpu-moe", common.cpu_experts, "Keep experts on the CPU even if they fit on the GPU")
       ->group("Common options");

@@ -21,6 +21,18 @@ inline void add_context(CLI::App& command, ContextArguments& context) {
   add_cache_types(command, context.key_type, context.value_type);
 }
 
+inline void add_overrides(CLI::App& command, OverrideArguments& arguments) {
+  const auto add = [&](const std::string& name, auto& value, const std::string& help) {
+    return command.add_option(name, value, help)->group("In place of a GGUF file's settings")->allow_extra_args(false);
+  };
+  add("--override-kv", arguments.keys, "KEY=TYPE:VALUE, where TYPE is int, float, bool or str")->delimiter(',');
+  add("--rope-scaling", arguments.rope_scaling, "How positions are stretched")
+      ->check(CLI::IsMember({"none", "linear", "yarn"}));
+  add("--rope-scale", arguments.rope_scale, "By how much")->check(without_comma)->check(CLI::PositiveNumber);
+  add("--rope-freq-base", arguments.rope_base, "RoPE's base")->check(CLI::PositiveNumber);
+  add("--yarn-orig-ctx", arguments.original_context, "The context before stretching")->check(kCount);
+}
+
 /// For the commands that generate.
 inline void add_reuse(CLI::App& command, ContextArguments& context) {
   const std::string group = "Prefix cache and speculation (neither changes the output)";

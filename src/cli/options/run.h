@@ -5,16 +5,15 @@
 
 namespace inferrel::cli {
 
-/// CLI11 takes a comma for a thousands separator, and would read 0,7 as 7.
-inline std::string without_comma(const std::string& number) {
-  return number.find(',') == std::string::npos ? "" : str("{} has a comma; write a decimal point", number);
-}
-
-inline void add_sampling(CLI::App& command, SamplingArguments& sampling) {
+inline void add_sampling(CLI::App& command, SamplingArguments& arguments) {
   const std::string group = "Sampling (the defaults are the model's own)";
-  const auto add = [&](const std::string& name, auto& value, const std::string& help) {
-    return command.add_option(name, value, help)->group(group)->check(without_comma);
+  const auto add_words = [&](const std::string& name, auto& value, const std::string& help) {
+    return command.add_option(name, value, help)->group(group)->allow_extra_args(false);
   };
+  const auto add = [&](const std::string& name, auto& value, const std::string& help) {
+    add_words(name, value, help)->check(without_comma);
+  };
+  server::Sampling& sampling = arguments.plain;
   add("--temp,--temperature", sampling.temperature, "0 always takes the likeliest token");
   add("--top-k", sampling.top_k, "Keep this many tokens; 0 keeps all");
   add("--top-p", sampling.top_p, "Keep the likeliest tokens that make up this share");
@@ -22,16 +21,22 @@ inline void add_sampling(CLI::App& command, SamplingArguments& sampling) {
   add("--repeat-penalty", sampling.repeat_penalty, "Divide the logits of recent tokens; 1 is none");
   add("--presence-penalty", sampling.presence_penalty, "Subtract from the logits of recent tokens");
   add("--frequency-penalty", sampling.frequency_penalty, "Subtract for each recent use of a token");
-  add("--repeat-last-n", sampling.repeat_last_n, "How many tokens count as recent; -1 is all");
-  add("-l,--logit-bias", sampling.logit_bias, "ID+BIAS or ID-BIAS; ID-inf forbids a token")->allow_extra_args(false);
-  add("-s,--seed", sampling.seed, "-1 picks one at random");
-  command.add_flag("--ignore-eos", sampling.ignore_eos, "Never end the text")->group(group);
+  add("--repeat-last-n", sampling.penalty_window, "How many tokens count as recent; -1 is all");
+  add("-l,--logit-bias", arguments.logit_bias, "ID+BIAS or ID-BIAS; ID-inf forbids a token");
+  add("-s,--seed", arguments.seed, "-1 picks one at random");
+  command.add_flag("--ignore-eos", sampling.ignore_end, "Never end the text")->group(group);
+  add("--dry-multiplier", sampling.dry_multiplier, "The penalty for lengthening a repeat; 0 is none");
+  add("--dry-base", sampling.dry_base, "Its growth for each further token (default: 1.75)");
+  add("--dry-allowed-length", sampling.dry_allowed_length, "Tokens that may repeat freely (default: 2)");
+  add("--dry-penalty-last-n", sampling.dry_window, "Tokens that are searched; -1 is all (default: 64)");
+  add_words("--dry-sequence-breaker", sampling.dry_breakers, "A text that ends a repeat, or none; may be repeated");
+  add_words("--samplers", sampling.order, "The samplers to use, in order, with semicolons between")->delimiter(';');
 }
 
 inline void add_form(CLI::App& command, FormArguments& form) {
   const std::array options = {
       command.add_option("-j,--json-schema", form.schema, "A JSON Schema that the answer must fit"),
-      command.add_option("--json-schema-file", form.schema_file, "The same, from a file"),
+      command.add_option("--json-schema-file", form.schema_file, "The same, from a file (also -jf)"),
       command.add_option("--grammar", form.grammar, "A GBNF grammar that the answer must fit"),
       command.add_option("--grammar-file", form.grammar_file, "The same, from a file"),
       command.add_option("--regex", form.regex, "A regular expression that the whole answer must match"),
@@ -71,6 +76,7 @@ inline void add_run(CLI::App& app, CommonArguments& common, RunArguments& argume
   add_reuse(command, arguments.context);
   add_form(command, arguments.form);
   add_sampling(command, arguments.sampling);
+  add_overrides(command, common.overrides);
   add_unmasking(command, arguments.unmasking);
   command.callback([&] { run(common, arguments); });
 }

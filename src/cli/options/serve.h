@@ -113,35 +113,6 @@ inline void add_request_defaults(CLI::App& command, ServeArguments& arguments) {
                 "Leave out tools such as web_search, instead of answering 400");
 }
 
-inline void add_overrides(CLI::App& command, OverrideArguments& arguments) {
-  const OptionGroup overrides{command, "In place of a GGUF file's settings"};
-  overrides.option("--override-kv", arguments.keys, "", "KEY=TYPE:VALUE, where TYPE is int, float, bool or str")
-      ->delimiter(',');
-  overrides.option("--rope-scaling", arguments.rope_scaling, "ROPE_SCALING_TYPE", "How positions are stretched")
-      ->check(CLI::IsMember({"none", "linear", "yarn"}));
-  overrides.option("--rope-scale", arguments.rope_scale, "ROPE_SCALE", "By how much")
-      ->check(without_comma)
-      ->check(CLI::PositiveNumber);
-  overrides.option("--rope-freq-base", arguments.rope_base, "ROPE_FREQ_BASE", "RoPE's base")
-      ->check(CLI::PositiveNumber);
-  overrides.option("--yarn-orig-ctx", arguments.original_context, "YARN_ORIG_CTX", "The context before stretching")
-      ->check(kCount);
-}
-
-inline void add_further_sampling(CLI::App& command, ServeArguments& arguments) {
-  const OptionGroup sampling{command, "Further sampling"};
-  server::Sampling& dry = arguments.dry;
-  sampling.option("--samplers", arguments.samplers, "", "The samplers to use, in order, with semicolons between");
-  sampling.option("--dry-multiplier", dry.dry_multiplier, "", "The penalty for lengthening a repeat; 0 is none")
-      ->check(without_comma);
-  sampling.option("--dry-base", dry.dry_base, "", "Its growth for each further token (default: 1.75)")
-      ->check(without_comma);
-  sampling.option("--dry-allowed-length", dry.dry_allowed_length, "", "Tokens that may repeat freely (default: 2)");
-  sampling.option("--dry-penalty-last-n", dry.dry_window, "", "Tokens that are searched; -1 is all (default: 64)");
-  sampling.option("--dry-sequence-breaker", dry.dry_breakers, "",
-                  "A text that ends a repeat, or none; may be repeated");
-}
-
 inline void note_unused_variables(const CLI::App& command) {
   for (const std::string& name : environment_names()) {
     const auto reads_it = [&](const CLI::Option* option) { return option->get_envname() == name; };
@@ -159,9 +130,8 @@ inline void add_serve(CLI::App& app, CommonArguments& common, ServeArguments& ar
   add_network(command, arguments);
   add_request_defaults(command, arguments);
   add_sampling(command, arguments.sampling);
-  add_further_sampling(command, arguments);
   add_form(command, arguments.form);
-  add_overrides(command, arguments.overrides);
+  add_overrides(command, common.overrides);
   add_needless_serve_flags(command);
   const std::map<std::string, std::string> variables{{"--threads", "THREADS"},
                                                      {"--ctx-size", "CTX_SIZE"},
@@ -174,6 +144,10 @@ inline void add_serve(CLI::App& app, CommonArguments& common, ServeArguments& ar
                                                      {"--cache-ram", "CACHE_RAM"},
                                                      {"--model-draft", "SPEC_DRAFT_MODEL"},
                                                      {"--top-k", "TOP_K"},
+                                                     {"--rope-scaling", "ROPE_SCALING_TYPE"},
+                                                     {"--rope-scale", "ROPE_SCALE"},
+                                                     {"--rope-freq-base", "ROPE_FREQ_BASE"},
+                                                     {"--yarn-orig-ctx", "YARN_ORIG_CTX"},
                                                      {"--spec-draft-n-max", "SPEC_DRAFT_N_MAX"}};
   for (const auto& [name, variable] : variables) command.get_option(name)->envname("LLAMA_ARG_" + variable);
   command.callback([&] {
