@@ -1,7 +1,5 @@
 #include "capi/session.h"
 
-#include <random>
-
 #include "architectures/core/plugin_loader.h"
 #include "backends/devices.h"
 #include "engine/pooling_names.h"
@@ -60,7 +58,11 @@ server::ModelOpener opener_of(const Field& options) {
   ContextOptions context{.length = count_in(options["context"]).value_or(0)};
   if (const Field parallel = options["parallel"]) context.parallel = parallel.integer(1, kLargestCount);
   opener.context_options = [context](const Model& /*model*/) { return context; };
-  if (const Field jinja = options["chat_template"]) opener.chat_template = jinja.string();
+  if (const Field jinja = options["chat_template"]) {
+    // A path or a name is valid Jinja too, and would take the place of every prompt.
+    if (jinja.string().find('{') == std::string::npos) jinja.refuse("must be a template's Jinja, not its name or path");
+    opener.chat_template = jinja.string();
+  }
   // A program's own requests have nowhere else to go.
   opener.queue_limit = INT64_MAX;
   opener.device = shared_device(options);
@@ -91,9 +93,7 @@ Session::Session(const std::string& name, const char* options) {
   model_ = std::make_unique<server::LoadedModel>(name, std::move(definition), opener, 1, 0);
   recipe_ = make_recipe(name, fields["quantize"].string(""), wishes.hidden_state, fields["pooling"].string(""));
   defaults_.log = [](std::string_view /*line*/) {};
-  defaults_.apply_defaults = [](const Model& /*model*/, Request& request) {
-    request.sampling.seed = std::random_device()();
-  };
+  defaults_.apply_defaults = [](const Model& /*model*/, Request& /*request*/) {};
   describe();
 }
 

@@ -123,6 +123,8 @@ def test_faults_are_named(package, model, chat_path, tmp_path):
         package.Model(tmp_path / "absent.gguf")
     with pytest.raises(package.Error, match='no option "treads"'):
         package.Model(chat_path, treads=1)
+    with pytest.raises(package.Error, match="not its name or path"):
+        package.Model(chat_path, chat_template=tmp_path / "template.jinja")
     with pytest.raises(MemoryError):
         package.Model(chat_path, memory=1000)
     with pytest.raises(package.PromptTooLongError, match="input 2: "):
