@@ -322,6 +322,7 @@ void Index::refresh() {
   loaded_.reset();
   // Counting the windows would take as long as loading them.
   const int64_t pages = database_.integer("PRAGMA page_count") - database_.integer("PRAGMA freelist_count");
+  if (pages < 1) fail_as_damaged();
   const int64_t window_bytes = code_bytes(settings_.width) + settings_.width * int64_t{sizeof(uint16_t)};
   const int64_t most_rows = pages * database_.integer("PRAGMA page_size") / window_bytes;
   auto loaded = std::make_unique<Loaded>(settings_.width, most_rows, threads_);

@@ -10,6 +10,7 @@
 #include "base/file_stamp.h"
 #include "base/read_ahead.h"
 #include "base/strings.h"
+#include "base/text_file.h"
 #include "index/identity.h"
 
 namespace inferrel {
@@ -119,7 +120,7 @@ int64_t import_records(Index& index, std::istream& lines) {
   std::string accepted;  // the last fingerprint
   int64_t number = 0;
   for (std::string line; std::getline(lines, line);) {
-    ++number;
+    if (++number == 1) line = without_byte_order_mark(std::move(line), "the file of records");
     if (trimmed(line).empty()) continue;
     if (line.starts_with("PAR1")) fail("Parquet is read by the inferrel command of the Python package; use that one");
     try {

@@ -96,6 +96,9 @@ TEST_F(IndexTest, RefusesWhatItCannotRead) {
   EXPECT_THAT([&] { Index(path_).search(x_, 1); }, fails_with("damaged"));
   change("UPDATE codes SET codes = x'00'");
   EXPECT_THAT([&] { Index(path_).load(); }, fails_with("damaged"));
+  constexpr int kFreePageCount = 36;
+  std::fstream(path_, std::ios::in | std::ios::out | std::ios::binary).seekp(kFreePageCount).put('\x7F');
+  EXPECT_THAT([&] { Index(path_).load(); }, fails_with("damaged"));
   change("PRAGMA user_version = 99");
   EXPECT_THAT([&] { created(); }, fails_with("format version 99"));
 }
