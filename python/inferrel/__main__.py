@@ -61,9 +61,7 @@ def main() -> int:
     if sys.platform == "win32":
         signal.signal(signal.SIGINT, lambda *_: None)  # the program gets it too, and may go on
         return subprocess.call([PROGRAM, *arguments])
-    # Python ignores these, and the program would inherit that.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the program would inherit that
     os.execv(PROGRAM, [str(PROGRAM), *arguments])
 
 

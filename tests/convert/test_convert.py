@@ -1,7 +1,5 @@
 """`convert` and `quantize`. What each architecture's file computes is tested with the architectures."""
 
-import resource
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +7,8 @@ from pathlib import Path
 import gguf
 import numpy as np
 import pytest
+from cli.tiny_models import random_gguf
+from durability.faults import failure_with_room
 from gguf import GGUFValueType as Type
 from support import byte_tokenizer, llama_cpp
 from support.models import Folder
@@ -189,26 +189,26 @@ def test_refusals(folder, tmp_path):
     model = converted(folder, tmp_path / "model.gguf")
     assert "Q4_K_M" in refusal("quantize", model, tmp_path / "out.gguf", "IQ2_XS")
     assert "no type" in refusal("quantize", model, "-o", tmp_path / "out.gguf")
+    assert "no type" in refusal("quantize", model, tmp_path / "out.gguf")
     assert "the model itself" in refusal("quantize", model, model, "Q8_0")
     assert "the model itself" in refusal("convert", folder, "-o", folder / "model.safetensors")
     assert "cannot write" in refusal("convert", folder, "-o", tmp_path / "missing" / "out.gguf")
     assert "not an ordinary file" in refusal("convert", folder, "-o", tmp_path)
 
 
-@pytest.mark.parametrize("on_limit", [signal.SIG_IGN, signal.SIG_DFL], ids=["failed", "killed"])
-def test_an_unfinished_conversion_leaves_the_old_file_and_nothing_else(folder, tmp_path, on_limit):
-    def limit_files():
-        signal.signal(signal.SIGXFSZ, on_limit)
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000))
+def test_no_part_of_a_split_model_is_written_over(tmp_path):
+    random_gguf(tmp_path / "m.gguf", split_max_tensors=12)
+    first, second = sorted(tmp_path.iterdir())  # as the shell expands m-*.gguf
+    assert "the model itself" in refusal("quantize", first, second, "Q8_0")
 
+
+def test_an_unfinished_conversion_leaves_the_old_file_and_nothing_else(folder, tmp_path):
     output = tmp_path / "out" / "model.gguf"
     output.parent.mkdir()
     output.write_text("old")
-    assert attempt("convert", folder, "-o", output, preexec_fn=limit_files).returncode != 0
+    assert "File too large" in failure_with_room(40_000, "convert", folder, "-o", output)
     assert output.read_text() == "old"
-    if on_limit == signal.SIG_IGN or sys.platform == "linux":
-        assert list(output.parent.iterdir()) == [output]
+    assert list(output.parent.iterdir()) == [output]
 
 
 def test_the_head_is_rounded_with_care_where_the_gain_of_its_norm_is_large(tmp_path):

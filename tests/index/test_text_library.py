@@ -2,14 +2,13 @@
 
 import json
 import os
-import resource
 import shutil
-import signal
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
+from durability.faults import failure_with_room, kill_when
 from index.samples import INDEX, TEXTS, contents, text_embedder, write_files
 from support.program import PROGRAM, array, attempt, inferrel, json_lines, refusal
 
@@ -156,22 +155,13 @@ def large(tmp_path_factory, embedder):
     return folder, contents(folder / INDEX)
 
 
-def room_for(size, on_passing):
-    def limit():
-        signal.signal(signal.SIGXFSZ, on_passing)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-
-    return limit
-
-
 def test_it_resumes_after_a_kill_at_any_moment(large, embedder, tmp_path):
     folder, expected = large
     index = tmp_path / "index"
     command = ["index", embedder, folder, "--index", index]
-    # The system kills it in the middle of a commit: while the file is made, in the first, and in a later one.
+    # The file grows only within a commit: the one that makes it, the first with vectors, and later ones.
     for size in [100, 40_000, 160_000, 400_000]:
-        assert attempt(*command, preexec_fn=room_for(size, signal.SIG_DFL)).returncode == -signal.SIGXFSZ
+        assert kill_when(lambda size=size: index.exists() and index.stat().st_size > size, *command)
         search = attempt("search", index, "ab")
         assert search.stdout if size > 200_000 else search.returncode == 0 or "is empty" in search.stderr
     with subprocess.Popen([PROGRAM, *command], stderr=subprocess.PIPE) as process:
@@ -187,8 +177,8 @@ def test_it_resumes_after_a_kill_at_any_moment(large, embedder, tmp_path):
 def test_a_full_disk_loses_nothing(large, embedder, tmp_path):
     folder, expected = large
     index = tmp_path / "index"
-    result = attempt("index", embedder, folder, "--index", index, preexec_fn=room_for(500_000, signal.SIG_IGN))
-    assert result.returncode == 1 and "what was stored is kept" in result.stderr
+    error = failure_with_room(500_000, "index", embedder, folder, "--index", index)
+    assert "File too large" in error and "what was stored is kept" in error
     assert found(index, "ab")
     kept = contents(index)
     assert kept == {name: expected[name] for name in kept}
@@ -202,6 +192,11 @@ def test_an_index_of_format_1_still_opens(tmp_path, embedder):
     best = json_lines("search", folder, "Owls hunt at night.", "-m", embedder)[0]
     assert best == {"file": str(folder / "owls.txt"), "score": pytest.approx(1), "first_line": 1, "last_line": 1}
     assert update(embedder, folder) == {"reused": 3}
+
+
+def test_records_in_utf_16_are_refused(library, embedder, tmp_path):
+    (tmp_path / "records").write_text("{}\n", "utf-16")
+    assert "is UTF-16" in refusal("index", embedder, library, "--import", tmp_path / "records")
 
 
 def test_tag_scores_files_and_an_index_alike(library, embedder, tmp_path):

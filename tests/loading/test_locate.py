@@ -208,7 +208,7 @@ def test_damaged_leftovers_are_replaced(hub, size, honours_ranges):
         ("config.json", {"oid": "f" * 40}, "wrong checksum"),
         ("model.safetensors", {"lfs": {"oid": "f" * 64}}, "wrong checksum"),
         ("model.safetensors", {"size": 10}, "more than the 10 bytes"),
-        ("model.safetensors", {"size": 2**62}, "MB are free"),
+        ("model.safetensors", {"size": 2**62}, "is free; make room"),
         ("model.safetensors", {"lfs": {"oid": "../../escaped"}}, "no checksum"),
     ],
 )

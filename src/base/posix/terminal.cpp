@@ -3,9 +3,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <csignal>
+
 namespace inferrel {
 
-void prepare_standard_streams() {}
+void prepare_standard_streams() {
+  // A write past the limit on a file's size then fails, as on a full disk, and does not end the program.
+  std::signal(SIGXFSZ, SIG_IGN);
+}
 
 bool input_is_terminal() { return isatty(STDIN_FILENO) != 0; }
 
