@@ -1,9 +1,11 @@
 #include "engine/sampler.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 namespace inferrel {
 namespace {
@@ -14,6 +16,26 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr auto kLikelier = [](const auto& a, const auto& b) {
   return a.value > b.value || (a.value == b.value && a.token < b.token);
 };
+
+/// Puts weights in kLikelier's order. A whole vocabulary comes in the order of its ids, so a stable sort by the
+/// weights' bits will do, and that takes linear time.
+void sort_weights(std::vector<Candidate>& weights, std::vector<Candidate>& spare) {
+  constexpr int kDigitBits = 11;
+  constexpr uint32_t kDigits = 1 << kDigitBits;
+  if (weights.size() < kDigits || !std::ranges::is_sorted(weights, {}, &Candidate::token)) {
+    std::ranges::sort(weights, kLikelier);
+    return;
+  }
+  spare.resize(weights.size());
+  for (int shift = 0; shift < 32; shift += kDigitBits) {
+    const auto digit = [&](const Candidate& each) { return (~std::bit_cast<uint32_t>(each.value) >> shift) % kDigits; };
+    std::array<uint32_t, kDigits> places{};
+    for (const Candidate& each : weights) ++places[digit(each)];
+    std::exclusive_scan(places.begin(), places.end(), places.begin(), 0U);
+    for (const Candidate& each : weights) spare[places[digit(each)]++] = each;
+    weights.swap(spare);
+  }
+}
 
 /// The output function of SplitMix64.
 uint64_t scrambled(uint64_t bits) {
@@ -229,7 +251,7 @@ void Sampler::keep_nucleus(float top_p) {
   // Weights under this cannot reach the nucleus even together, which spares sorting most of the vocabulary.
   const double negligible = std::min(1.0, (1 - top_p) * all / static_cast<double>(candidates_.size()));
   std::erase_if(candidates_, [&](const Candidate& candidate) { return candidate.value < negligible; });
-  std::ranges::sort(candidates_, kLikelier);
+  sort_weights(candidates_, untested_);
   size_t count = 1;
   for (double sum = candidates_[0].value; count < candidates_.size() && sum < top_p * all;)
     sum += candidates_[count++].value;
@@ -246,7 +268,7 @@ void Sampler::weigh(const SamplingOptions& options) {
   if (options.top_p < 1) keep_nucleus(options.top_p);
   std::erase_if(candidates_,
                 [&](const Candidate& candidate) { return candidate.value < options.min_p || candidate.value == 0; });
-  if (options.min_p > 0) std::ranges::sort(candidates_, kLikelier);
+  if (options.min_p > 0 && options.top_p >= 1) sort_weights(candidates_, untested_);
   if (!options.temperature_last) return;
   for (Candidate& candidate : candidates_) candidate.value = std::pow(candidate.value, 1 / options.temperature);
 }

@@ -133,6 +133,18 @@ struct Allowing : Constraint {
   int questions = 0;
 };
 
+TEST(Sampler, OrdersAWholeVocabularyAsItDoesAShortlist) {
+  Floats logits = Random().floats(6000, 2);
+  for (float& logit : logits) logit = std::round(logit * 512) / 512;  // so that many tie
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    SamplingOptions options{.temperature = 1, .top_k = 0, .top_p = 0.9F, .min_p = 0, .seed = seed};
+    if (seed % 2 == 1) std::tie(options.top_p, options.min_p) = std::pair(1.0F, 0.001F);
+    const Token whole = sample(options, logits);
+    options.top_k = std::ssize(logits);
+    ASSERT_EQ(whole, sample(options, logits)) << seed;
+  }
+}
+
 TEST(Sampler, GivesUnderAConstraintTheTokenThatAMaskWould) {
   Random random;
   Sampler sampler;
