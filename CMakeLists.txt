@@ -48,9 +48,13 @@ foreach(room base loading text graph layers backends audio memory engine convert
 endforeach()
 target_link_libraries(inferrel_library PRIVATE room_engine room_convert room_capi)
 set_target_properties(inferrel_library PROPERTIES OUTPUT_NAME inferrel)
+# Else it would call a program's own copies of inline functions, such as std::string's, which may not be optimised.
+target_link_options(inferrel_library PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-functions>)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
-add_executable(inferrel ${cli_sources})
+# Of two copies of an inline function the linker keeps the first, and those of main.cpp are slow.
+list(FILTER cli_sources EXCLUDE REGEX /main.cpp$)
+add_executable(inferrel ${cli_sources} src/cli/main.cpp)
 target_include_directories(inferrel PRIVATE src)
 target_precompile_headers(inferrel PRIVATE ${common_headers} <cli/open_model.h>)
 target_link_libraries(inferrel PRIVATE inferrel_library fmt::fmt nlohmann_json::nlohmann_json CLI11::CLI11 program_parts)
