@@ -25,8 +25,7 @@ std::vector<std::string> gather_texts(const InputArguments& arguments, std::stri
   texts.insert(texts.end(), arguments.texts.begin(), arguments.texts.end());
   if (texts.empty() && !input_is_terminal()) {
     std::istringstream lines(read_document("-"));
-    for (std::string line; std::getline(lines, line);)
-      texts.push_back(line.substr(0, line.size() - line.ends_with('\r')));
+    for (std::string line; std::getline(lines, line);) texts.push_back(line);
   }
   if (texts.empty()) fail("there is nothing to {}; give files, --text, or lines through a pipe", verb);
   return texts;

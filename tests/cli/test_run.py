@@ -165,7 +165,7 @@ def test_special_tokens_stay_text_in_a_message_but_not_in_a_raw_prompt(tmp_path)
 @pytest.mark.parametrize("way", ["file", "dash", "pipe"])
 @pytest.mark.parametrize(
     ("data", "text"),
-    [(b"\xef\xbb\xbfdir\\new\r\nend\r\n", "dir\\new\r\nend"), (b"two\n\n", "two\n"), (" é ".encode(), " é ")],
+    [(b"\xef\xbb\xbfdir\\new\r\nend\r\n", "dir\\new\nend"), (b"two\n\n", "two\n"), (" é ".encode(), " é ")],
 )
 def test_a_prompt_file_loses_only_its_mark_and_one_line_ending(tmp_path, model, way, data, text):
     (tmp_path / "prompt").write_bytes(data)
