@@ -1,6 +1,7 @@
 #include "base/strings.h"
 
 #include "base/environment.h"
+#include "base/error.h"
 
 namespace inferrel {
 
@@ -17,6 +18,12 @@ std::string ascii_lowercase(std::string_view text) {
     if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
   }
   return lowered;
+}
+
+std::string to_hex(std::span<const std::byte> bytes) {
+  std::string digits;
+  for (const std::byte byte : bytes) digits += str("{:02x}", std::to_integer<int>(byte));
+  return digits;
 }
 
 std::string trimmed(std::string_view text) {

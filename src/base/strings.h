@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -11,6 +12,9 @@ std::string environment(std::initializer_list<const char*> names);
 
 /// Lowers ASCII letters, whatever the locale.
 std::string ascii_lowercase(std::string_view text);
+
+/// Two lower-case digits for each byte.
+std::string to_hex(std::span<const std::byte> bytes);
 
 /// Without ASCII white space at either end.
 std::string trimmed(std::string_view text);

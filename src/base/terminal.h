@@ -2,7 +2,8 @@
 
 namespace inferrel {
 
-/// Has the standard streams carry UTF-8, byte for byte, until the program ends. Only Windows needs it.
+/// Has the standard streams carry UTF-8, byte for byte, until the program ends. A write past a limit on file
+/// sizes then fails, and does not end it.
 void prepare_standard_streams();
 
 bool input_is_terminal();

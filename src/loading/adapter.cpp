@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "loading/flat_json.h"
 #include "loading/folder_loader.h"
+#include "loading/model_file.h"
 #include "loading/model_loader.h"
 
 namespace inferrel {
@@ -41,7 +42,7 @@ void pair_tensors(Checkpoint::Tensors tensors, const Endings& endings, const aut
 
 Adapter open_peft(const fs::path& folder, double strength) {
   Metadata config;
-  flatten_json_file(folder / kAdapterConfigFile, "", config);
+  flatten_json_file(file_in(folder, kAdapterConfigFile), "", config);
   for (const auto& [key, value] : config.entries()) {
     const bool other_kind = key == "peft_type" && config.string(key) != "LORA";
     const bool other_form = (key == "use_dora" && config.flag(key)) || key.starts_with("alpha_pattern.") ||
@@ -52,10 +53,8 @@ Adapter open_peft(const fs::path& folder, double strength) {
     }
   }
   Checkpoint::Tensors tensors;
-  add_weights(
-      folder / (fs::exists(folder / kAdapterFiles[1]) && !fs::exists(folder / kAdapterFiles[0]) ? kAdapterFiles[1]
-                                                                                                : kAdapterFiles[0]),
-      "", tensors);
+  const bool is_pickle = fs::exists(folder / kAdapterFiles[1]) && !fs::exists(folder / kAdapterFiles[0]);
+  add_weights(file_in(folder, kAdapterFiles[is_pickle ? 1 : 0]), "", tensors);
   Adapter adapter{folder, Naming::hugging_face, "", config.flag("fan_in_fan_out", false)};
   const double alpha = config.number("lora_alpha");
   const bool by_root = config.flag("use_rslora", false);

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/text_file.h"
 #include "loading/model_file.h"
 
 namespace inferrel {
@@ -31,6 +30,7 @@ std::string tag_special_numbers(std::string_view text) {
     const auto starts_text = [&](const auto& number) { return text.starts_with(number.first); };
     const auto number = in_string ? kSpecialNumbers.end() : std::ranges::find_if(kSpecialNumbers, starts_text);
     if (number != kSpecialNumbers.end()) {
+      if (tagged.size() > kLargestHeader) break;  // the parser then reports that the text is cut short
       tagged += str(R"({{"{}":"{}"}})", kFloatTag, number->first);
       text.remove_prefix(number->first.size());
       continue;
@@ -86,6 +86,7 @@ class Flattener {
   }
 
   bool key(std::string& name) {
+    check(name.size() <= kLongestKey);
     open_.back().member = std::move(name);
     return true;
   }
@@ -146,6 +147,7 @@ class Flattener {
   }
 
   bool add(std::optional<Value> value) {
+    check(++values_ <= kMostValues);
     if (!open_.empty() && open_.back().is_array) {
       check(open_.back().items.size() < kMostKeys);
       open_.back().items.push_back(std::move(value));
@@ -169,6 +171,7 @@ class Flattener {
   Metadata& out_;
   RepeatedKeys repeated_;
   std::vector<Container> open_;
+  size_t values_ = 0;
 };
 
 }  // namespace
@@ -176,13 +179,15 @@ class Flattener {
 void flatten_json(std::string_view text, std::string_view source, std::string_view prefix, Metadata& out,
                   RepeatedKeys repeated) {
   Flattener flattener(source, prefix, out, repeated);
-  nlohmann::json::sax_parse(tag_special_numbers(text), &flattener);
+  const bool is_plain = text.find("NaN") == text.npos && text.find("Infinity") == text.npos;
+  const std::string tagged = is_plain ? "" : tag_special_numbers(text);
+  nlohmann::json::sax_parse(is_plain ? text : std::string_view(tagged), &flattener);
 }
 
 void flatten_json_file(const std::filesystem::path& path, std::string_view prefix, Metadata& out) {
-  const auto file = open_model_file(path);
-  if (file->size() > kLargestHeader) fail_damaged(file->name(), "it is too large for a JSON file of settings");
-  flatten_json(without_byte_order_mark(file->read_up_to(0, file->size()), file->name()), file->name(), prefix, out);
+  const std::string text = read_model_text(path);
+  if (text.empty()) fail("{} is empty; download it again", path.string());
+  flatten_json(text, path.string(), prefix, out);
 }
 
 std::vector<std::string> item_keys(const Metadata& metadata, std::string_view array, std::string_view member) {

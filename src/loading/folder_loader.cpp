@@ -15,6 +15,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// Each may name the same files again.
+constexpr size_t kMostModules = 32;
+
 /// A path that the file `source` gives as `value`.
 std::string inner_path(const fs::path& source, const Metadata::Value& value) {
   const auto* path = std::get_if<std::string>(&value);
@@ -75,7 +78,7 @@ std::vector<std::string> weights_to_load(const fs::path& folder, const std::stri
 std::vector<std::string> choose_weights(const fs::path& folder, const std::vector<std::string>& names) {
   for (const std::string_view usual : kWeightsFiles) {
     if (std::ranges::count(names, usual) > 0) return {std::string(usual)};
-    if (const fs::path index = folder / str("{}{}", usual, kIndexEnding); fs::exists(index))
+    if (const fs::path index = file_in(folder, str("{}{}", usual, kIndexEnding)); fs::exists(index))
       return indexed_shards(index);
   }
   // Under any other name, they must all be parts of one model. Trainers keep other things in .bin files.
@@ -95,13 +98,14 @@ void add_weights(const fs::path& path, std::string_view prefix, Checkpoint::Tens
 }
 
 std::vector<Module> module_folders(const fs::path& folder) {
-  const fs::path path = folder / kModulesFile;
+  const fs::path path = file_in(folder, kModulesFile);
   if (!fs::exists(path)) return {};
   Metadata list;
   flatten_json_file(path, "modules", list);
   std::vector<Module> modules;
   for (const std::string& key : item_keys(list, "modules", "type")) {
     const Metadata::Value* place = list.find(key + ".path");
+    if (modules.size() == kMostModules) fail_damaged(path.string(), "it lists too many modules");
     if (place && *place != Metadata::Value(std::string())) modules.push_back({key, inner_path(path, *place)});
   }
   return modules;
@@ -117,7 +121,8 @@ Checkpoint FolderLoader::load(const fs::path& path) const {
   const fs::path folder = fs::is_directory(path) ? path : path.has_parent_path() ? path.parent_path() : ".";
   Checkpoint checkpoint{folder, Naming::hugging_face, {}, {}, folder};
   const std::vector<std::string> weights = weights_to_load(folder, path == folder ? "" : path.filename().string());
-  for (const std::string& file : weights) add_weights(folder / file, "", checkpoint.tensors);
+  for (const std::string& file : weights)
+    add_weights(file == path.filename() && path != folder ? path : file_in(folder, file), "", checkpoint.tensors);
 
   if (!fs::exists(folder / kConfigFile)) {
     // A training script's file, which its architecture may know by its tensors.
@@ -127,18 +132,18 @@ Checkpoint FolderLoader::load(const fs::path& path) const {
     }
     fail("{} is missing; download it from where the weights came", (folder / kConfigFile).string());
   }
-  flatten_json_file(folder / kConfigFile, "", checkpoint.metadata);
+  flatten_json_file(file_in(folder, kConfigFile), "", checkpoint.metadata);
   join_quantized_weights(checkpoint);
   const auto add_settings = [&](const fs::path& file, const std::string& prefix) {
-    if (fs::exists(file)) flatten_json_file(file, prefix, checkpoint.metadata);
+    if (fs::exists(folder / file)) flatten_json_file(file_in(folder, file), prefix, checkpoint.metadata);
   };
-  for (const fs::path file : kSettingsFiles) add_settings(folder / file, file.stem().string());
+  for (const fs::path file : kSettingsFiles) add_settings(file, file.stem().string());
 
   for (const Module& module : module_folders(folder)) {
-    add_settings(folder / module.folder / kConfigFile, module.key + ".config");
+    add_settings(fs::path(module.folder) / kConfigFile, module.key + ".config");
     for (const std::string_view file : kWeightsFiles) {
       if (!fs::exists(folder / module.folder / file)) continue;
-      add_weights(folder / module.folder / file, module.key + ".", checkpoint.tensors);
+      add_weights(file_in(folder, fs::path(module.folder) / file), module.key + ".", checkpoint.tensors);
       break;
     }
   }

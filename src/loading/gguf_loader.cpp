@@ -11,6 +11,8 @@
 namespace inferrel {
 namespace {
 
+namespace fs = std::filesystem;
+
 /// Reads a header from front to back. Memory grows with the bytes that arrive, never with a count that is claimed.
 class Cursor {
  public:
@@ -58,8 +60,7 @@ class Cursor {
 /// One file. Constructing it reads the metadata, which says whether there are others.
 class Part {
  public:
-  explicit Part(const std::filesystem::path& path, GgufKeys* stored = nullptr)
-      : file_(open_model_file(path)), cursor_(*file_) {
+  explicit Part(const fs::path& path, GgufKeys* stored = nullptr) : file_(open_model_file(path)), cursor_(*file_) {
     if (cursor_.bytes(kGgufMagic.size()) != kGgufMagic) fail_damaged(file_->name(), "it does not start with GGUF");
     check_version(cursor_.read<uint32_t>());
     tensor_count_ = cursor_.read<uint64_t>();
@@ -86,13 +87,14 @@ class Part {
       fail_damaged(file_->name(), str("general.alignment is {}, not a small power of two", alignment));
     }
     const int64_t data_start = round_up(cursor_.position(), alignment);
+    TensorBytes taken(*file_);
     for (const Entry& entry : entries) {
       if (entry.offset % alignment != 0) {
         fail_damaged(file_->name(), str("tensor {} is not aligned", printable(entry.name)));
       }
       // An offset past the end stays there, without overflowing.
       const int64_t offset = data_start + std::min<uint64_t>(entry.offset, file_->size());
-      add_stored_tensor(checkpoint.tensors, entry.name, entry.shape, entry.type, file_, offset);
+      taken.add(add_stored_tensor(checkpoint.tensors, entry.name, entry.shape, entry.type, file_, offset));
     }
     if (is_first) checkpoint.metadata = std::move(metadata_);
   }
@@ -152,7 +154,10 @@ class Part {
     }
     with_types(key, item_type, [&]<class Stored, class Held>(const Stored&, const Held&) {
       std::vector<std::conditional_t<std::is_same_v<Held, bool>, int64_t, Held>> items;
-      while (items.size() < count) items.push_back(cursor_.read<Stored>());
+      while (items.size() < count) {
+        if (++items_read_ > kMostValues) fail_damaged(file_->name(), "its lists are too long");
+        items.push_back(cursor_.read<Stored>());
+      }
       set(key, std::move(items));
     });
   }
@@ -188,11 +193,12 @@ class Part {
   Cursor cursor_;
   uint64_t tensor_count_ = 0;
   size_t values_read_ = 0;
+  size_t items_read_ = 0;
   Metadata metadata_;
   Metadata split_;  ///< Keys about this file, not about the model.
 };
 
-Checkpoint load_split(const std::filesystem::path& path, int64_t count) {
+Checkpoint load_split(const fs::path& path, int64_t count) {
   const std::vector<std::string> paths = split_parts(path.string());
   if (std::ssize(paths) != count) {
     fail("{} is one of {} parts; keep them in one folder, named like model-00001-of-{:05}.gguf", path.string(), count,
@@ -202,10 +208,14 @@ Checkpoint load_split(const std::filesystem::path& path, int64_t count) {
   checkpoint.path = paths.front();
   int64_t expected_tensors = 0;
   for (int64_t index = 0; index < count; ++index) {
-    if (!std::filesystem::exists(paths[index])) {
+    if (!fs::exists(paths[index])) {
       fail("{} is missing: the model has {} parts; download that part too", paths[index], count);
     }
-    Part part(paths[index]);
+    // Parts lie side by side, even if the user has named a link to one.
+    const fs::path home = fs::canonical(path).parent_path();
+    Part part(fs::canonical(paths[index]).parent_path() == home
+                  ? fs::path(paths[index])
+                  : file_in(path.parent_path(), fs::path(paths[index]).filename()));
     if (index == 0) expected_tensors = part.integer("split.tensors.count", 0);
     if (part.integer("split.no", -1) != index || part.integer("split.count", 0) != count) {
       fail_damaged(paths[index], str("it is not part {} of {}", index + 1, count));
@@ -221,20 +231,20 @@ Checkpoint load_split(const std::filesystem::path& path, int64_t count) {
 
 }  // namespace
 
-GgufKeys read_gguf_keys(const std::filesystem::path& path) {
+GgufKeys read_gguf_keys(const fs::path& path) {
   GgufKeys keys;
   const Part part(path, &keys);
   return keys;
 }
 
-bool GgufLoader::accepts(const std::filesystem::path& path) const {
-  if (!std::filesystem::is_regular_file(path)) return false;
+bool GgufLoader::accepts(const fs::path& path) const {
+  if (!fs::is_regular_file(path)) return false;
   // A file cut within the magic is ours to report.
   const std::string start = File(path).read_up_to(0, kGgufMagic.size());
   return kGgufMagic.starts_with(start);
 }
 
-Checkpoint GgufLoader::load(const std::filesystem::path& path) const {
+Checkpoint GgufLoader::load(const fs::path& path) const {
   Part part(path);
   if (const int64_t count = part.integer("split.count", 1); count > 1) return load_split(path, count);
   Checkpoint checkpoint;

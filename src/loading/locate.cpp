@@ -70,7 +70,9 @@ fs::path locate_companion(const fs::path& folder, std::string_view repository, s
   const std::string_view name = repository.substr(repository.find('/') + 1);
   for (const fs::path& place : {folder / name, folder / ".." / name}) {
     std::error_code unreadable;
-    if (!folder.empty() && fs::exists(place / file, unreadable)) return place;
+    if (folder.empty() || !fs::exists(place / file, unreadable)) continue;
+    if (place == folder / name) file_in(folder, fs::path(name) / file);
+    return place;
   }
   try {
     return hub::pull({.repository = std::string(repository), .quant = {}, .only_file = std::string(file)}, options);

@@ -5,9 +5,13 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "base/text_file.h"
+#include "loading/hub/settings.h"
 
 namespace inferrel {
 namespace {
+
+namespace fs = std::filesystem;
 
 bool is_control(unsigned char byte) { return byte < ' ' || byte == 0x7F; }
 
@@ -17,9 +21,22 @@ bool is_web_page(std::string_view text) {
   return start.starts_with("<!doctype") || start.starts_with("<html") || start.starts_with("<?xml");
 }
 
+bool lies_in(const fs::path& path, const fs::path& folder) {
+  std::error_code absent;
+  const fs::path real = fs::canonical(folder, absent);
+  return !absent && std::mismatch(real.begin(), real.end(), path.begin(), path.end()).first == real.end();
+}
+
+/// The cache in use, or one that was copied or mounted elsewhere.
+bool lies_in_hub_cache(const fs::path& path) {
+  const fs::path blobs = path.parent_path();
+  return (blobs.filename() == "blobs" && blobs.parent_path().filename().string().starts_with("models--")) ||
+         lies_in(path, hub::cache_root());
+}
+
 }  // namespace
 
-std::shared_ptr<const File> open_model_file(const std::filesystem::path& path) {
+std::shared_ptr<const File> open_model_file(const fs::path& path) {
   auto file = std::make_shared<const File>(path);
   const std::string start = file->read_up_to(0, 64);
   if (start.empty()) fail("{} is empty; download it again", file->name());
@@ -30,6 +47,13 @@ std::shared_ptr<const File> open_model_file(const std::filesystem::path& path) {
     fail("{} is a web page (HTML), not a model file; download it again from the file's direct link", file->name());
   }
   return file;
+}
+
+std::string read_model_text(const fs::path& path) {
+  if (File(path).size() == 0) return "";
+  const auto file = open_model_file(path);
+  if (file->size() > kLargestHeader) fail_damaged(file->name(), str("it has over {} MiB", kLargestHeader >> 20));
+  return without_byte_order_mark(file->read_up_to(0, file->size()), file->name());
 }
 
 void fail_damaged(std::string_view file, std::string_view fault) {
@@ -49,8 +73,27 @@ std::string printable(std::string_view text) {
 
 bool stays_inside(std::string_view path) {
   if (path.empty() || std::ranges::any_of(path, is_control) || path.find('\\') != path.npos) return false;
-  const std::filesystem::path parts(path);
+  const fs::path parts(path);
   return !parts.has_root_path() && std::find(parts.begin(), parts.end(), "..") == parts.end();
+}
+
+fs::path file_in(const fs::path& folder, const fs::path& name) {
+  fs::path path = folder / name;
+  std::error_code absent;
+  const fs::path real = fs::canonical(path, absent);
+  if (absent || lies_in(real, folder.empty() ? "." : folder) || lies_in_hub_cache(real) ||
+      environment({"INFERREL_FOLLOW_LINKS"}) == "1") {
+    return path;
+  }
+  fail(
+      "{} is a link to {}, outside the model's folder; copy the file in, or set INFERREL_FOLLOW_LINKS=1 if you made "
+      "the link",
+      path.string(), printable(real.string()));
+}
+
+void TensorBytes::add(const Tensor& tensor) {
+  left_ -= tensor.bytes();
+  if (left_ < 0) fail_damaged(file_.name(), str("tensor {} overlaps others", tensor.origin));
 }
 
 const Tensor& add_stored_tensor(Checkpoint::Tensors& tensors, const std::string& name, Shape shape, TensorType type,
@@ -64,6 +107,9 @@ const Tensor& add_stored_tensor(Checkpoint::Tensors& tensors, const std::string&
     fail_damaged(file->name(), str("tensor {} cannot have shape {} in {}", tensor.origin,
                                    printable(to_string(tensor.shape)), type_info(type).name));
   }
+  // With no values, nothing else would bound the other extents.
+  if (std::ranges::any_of(tensor.shape, [&](int64_t extent) { return bytes == 0 && extent > (1 << 20); }))
+    fail_damaged(file->name(), str("tensor {} is empty, but has shape {}", tensor.origin, to_string(tensor.shape)));
   if (offset < 0) fail_damaged(file->name(), str("tensor {} has a negative offset", tensor.origin));
   if (bytes > 0 && bytes > file->size() - offset) fail_truncated(*file, "before the end of tensor " + tensor.origin);
   if (tensors.contains(name)) fail_damaged(file->name(), str("tensor {} appears twice", tensor.origin));

@@ -39,6 +39,7 @@ const T& field(const File& file, const Header& header, const std::string& tensor
 void add_safetensors(const std::filesystem::path& path, std::string_view prefix, Checkpoint::Tensors& tensors) {
   const auto file = open_model_file(path);
   const Header header = read_header(*file);
+  TensorBytes taken(*file);
   for (const auto& entry : header.fields.entries()) {
     const std::string& key = entry.first;
     if (key.starts_with("__metadata__.") || !key.ends_with(".dtype")) continue;
@@ -62,6 +63,7 @@ void add_safetensors(const std::filesystem::path& path, std::string_view prefix,
       fail_damaged(file->name(), str("tensor {} has {} bytes, but its shape and type need {}", tensor.origin,
                                      range[1] - range[0], tensor.bytes()));
     }
+    taken.add(tensor);
   }
 }
 

@@ -6,15 +6,10 @@
 #include "base/error.h"
 
 namespace inferrel {
-namespace {
 
-/// Copying and printing JSON recurse.
-constexpr size_t kMostNesting = 100;
-/// An ordered object searches its members one by one.
-constexpr int kMostMembers = 4096;
-
-void check_limits(std::string_view text, std::string_view what) {
-  std::vector<int> members;
+void check_json_limits(std::string_view text, std::string_view what, const JsonLimits& limits) {
+  std::vector<size_t> members;
+  size_t values = 0;
   bool in_string = false;
   for (size_t at = 0; at < text.size(); ++at) {
     const char byte = text[at];
@@ -25,21 +20,22 @@ void check_limits(std::string_view text, std::string_view what) {
       in_string = true;
     } else if (byte == '{' || byte == '[') {
       members.push_back(0);
-      if (members.size() > kMostNesting) fail("{} is nested more than {} deep; flatten it", what, kMostNesting);
+      if (members.size() > limits.nesting) fail("{} is nested more than {} deep; flatten it", what, limits.nesting);
     } else if (members.empty()) {
       continue;
     } else if (byte == '}' || byte == ']') {
       members.pop_back();
-    } else if (byte == ':' && ++members.back() > kMostMembers) {
-      fail("{} has an object of more than {} members; make it smaller", what, kMostMembers);
+    } else if (byte == ':' && ++members.back() > limits.members) {
+      fail("{} has an object of more than {} members; make it smaller", what, limits.members);
     }
+    if ((byte == ',' || byte == '[' || byte == '{') && !in_string && ++values > limits.values)
+      fail("{} has more than {} values; make it smaller", what, limits.values);
   }
 }
 
-}  // namespace
-
 OrderedJson parse_json(std::string_view text, std::string_view what) {
-  check_limits(text, what);
+  // Copying and printing JSON recurse, and an ordered object searches its members one by one.
+  check_json_limits(text, what, {.nesting = 100, .values = 1 << 22, .members = 4096});
   try {
     return OrderedJson::parse(text);
   } catch (const OrderedJson::parse_error& error) {

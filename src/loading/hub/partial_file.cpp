@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/pages.h"
+#include "base/strings.h"
 
 namespace inferrel::hub {
 
@@ -53,9 +54,7 @@ bool PartialFile::finish(const std::filesystem::path& destination) {
   std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
   unsigned length = 0;
   EVP_DigestFinal_ex(digest_.get(), digest.data(), &length);
-  std::string checksum;
-  for (const unsigned char byte : std::span(digest).first(length)) checksum += str("{:02x}", byte);
-  if (checksum != expected_.checksum()) {
+  if (to_hex(std::as_bytes(std::span(digest).first(length))) != expected_.checksum()) {
     clear();
     return false;
   }

@@ -18,6 +18,8 @@ using Object = Pickle::Object;
 using Storages = std::map<std::string, Extent, std::less<>>;
 
 constexpr int64_t kLargestPickle = 32 << 20;
+/// A block that layers share is listed for each of them.
+constexpr int64_t kMostUses = 32;
 
 /// A view of a storage, in elements.
 struct StoredTensor {
@@ -137,6 +139,7 @@ RowReader gathering_reader(const StoredTensor& view, const Tensor& span) {
 
 void add_views(const std::vector<StoredTensor>& views, const Storages& storages,
                const std::shared_ptr<const File>& file, std::string_view prefix, Checkpoint::Tensors& tensors) {
+  TensorBytes taken(*file, kMostUses);
   for (const StoredTensor& view : views) {
     const int64_t size = byte_size(view.type, 1);
     const auto storage = storages.find(view.storage);
@@ -150,6 +153,7 @@ void add_views(const std::vector<StoredTensor>& views, const Storages& storages,
                                             storage->second.offset + view.first * size);
     if (!plain)
       tensors[name] = {view.shape, view.type, stored.origin, [view, stored] { return gathering_reader(view, stored); }};
+    taken.add(tensors[name]);
   }
 }
 

@@ -55,7 +55,9 @@ std::map<std::string, Extent, std::less<>> stored_members(const File& file) {
   const std::string bytes = file.read_up_to(place.offset, std::min(place.size, kLargestHeader));
   const Record directory{file, bytes};
   std::map<std::string, Extent, std::less<>> members;
+  size_t count = 0;
   for (int64_t at = 0; at < place.size;) {
+    if (++count > kMostKeys) fail_damaged(file.name(), "it has too many members");
     const Record entry = directory.part(at, 46);
     const Record name = directory.part(at + 46, entry.number(28, 2));
     const Record extra = directory.part(at + 46 + std::ssize(name.bytes), entry.number(30, 2));

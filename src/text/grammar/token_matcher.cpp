@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "text/tokenizers/text_order.h"
 
 namespace inferrel::grammar {
 namespace {
@@ -31,10 +32,10 @@ std::string_view TokenTexts::text(Token token, bool at_start) const {
 
 const TokenTexts::Trie& TokenTexts::trie() const {
   std::call_once(made_, [&] {
-    std::vector<std::pair<std::string_view, Token>> sorted;
+    std::vector<tokenizers::TokenText> sorted;
     sorted.reserve(tokenizer_.size());
     for (Token token = 0; token < tokenizer_.size(); ++token) sorted.emplace_back(text(token), token);
-    std::ranges::sort(sorted);
+    tokenizers::sort_by_text(sorted);
     sorted.emplace_back(std::string_view(), -1);  // closes the nodes that are still open
 
     std::vector<Trie::Node>& nodes = trie_.nodes;

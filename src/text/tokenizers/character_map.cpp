@@ -97,7 +97,10 @@ class CharacterMap {
       if (!node.ends_key()) continue;
       const uint32_t offset = unit(index).value();
       if (offset >= replacements_.size()) fail_damaged();
-      return replacements_.c_str() + offset;
+      const std::string_view start = std::string_view(replacements_).substr(offset, kLongestReplacement + 1);
+      const std::string_view replacement = start.substr(0, start.find('\0'));
+      if (replacement.size() > kLongestReplacement) fail_damaged();
+      return replacement;
     }
     return std::nullopt;
   }

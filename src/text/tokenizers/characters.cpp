@@ -6,6 +6,8 @@
 #include <array>
 #include <cstring>
 
+#include "base/error.h"
+
 namespace inferrel::tokenizers {
 namespace {
 
@@ -108,6 +110,12 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
   }
   result += text.substr(copied);
   return result;
+}
+
+void check_growth(size_t before, size_t after) {
+  constexpr size_t kMostGrowth = 32;
+  if (after > kMostGrowth * before + 4 * kLongestReplacement)
+    fail("the tokenizer makes a text over {} times as long; get the model again", kMostGrowth);
 }
 
 char32_t byte_to_letter(uint8_t byte) { return kByteAlphabet.letters[byte]; }

@@ -48,4 +48,11 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 char32_t byte_to_letter(uint8_t byte);
 std::optional<uint8_t> letter_to_byte(char32_t letter);
 
+/// The most bytes that a stage may put in place of a character.
+inline constexpr size_t kLongestReplacement = 64;
+
+/// Fails if stages have made far more of a text than any real ones do. A chain of them could otherwise double it again
+/// and again.
+void check_growth(size_t before, size_t after);
+
 }  // namespace inferrel::tokenizers

@@ -2,11 +2,16 @@
 #include <initializer_list>
 #include <utility>
 
+#include "text/tokenizers/characters.h"
 #include "text/tokenizers/json_fields.h"
 #include "text/tokenizers/pipeline.h"
 
 namespace inferrel::tokenizers {
 namespace {
+
+constexpr int kMostIdsNamed = 1024;
+/// Each can double a text.
+constexpr int kMostRespellings = 3;
 
 [[noreturn]] void fail_unsupported(std::string_view role, std::string_view name) {
   fail("the {} {:?} in tokenizer.json is not supported; use a GGUF file of the model", role, name);
@@ -18,6 +23,13 @@ T choose(std::string_view role, std::string_view name, std::initializer_list<std
     if (choice == name) return value;
   }
   fail_unsupported(role, name);
+}
+
+/// Text that a stage adds, perhaps for every character.
+std::string added_text(const Json& stage, const char* key, size_t longest = kLongestReplacement) {
+  std::string text = text_field(stage, key);
+  if (text.size() > longest) fail("the tokenizer has a {} of over {} bytes; get the model again", key, longest);
+  return text;
 }
 
 Pattern pattern_of(const Json& stage) {
@@ -49,8 +61,8 @@ Normalizer normalizer_of(const std::string& type, const Json& stage) {
   if (type == "Lowercase") return lowercase();
   if (type == "StripAccents") return strip_accents();
   if (type == "Strip") return strip_spaces(stage.at("strip_left"), stage.at("strip_right"));
-  if (type == "Prepend") return prepend(text_field(stage, "prepend"));
-  if (type == "Replace") return replace(pattern_of(stage), text_field(stage, "content"));
+  if (type == "Prepend") return prepend(added_text(stage, "prepend"));
+  if (type == "Replace") return replace(pattern_of(stage), added_text(stage, "content"));
   if (type != "BertNormalizer") fail_unsupported("normalizer", type);
   const bool lower = stage.at("lowercase");
   return bert_normalizer({.clean = stage.at("clean_text"),
@@ -59,17 +71,10 @@ Normalizer normalizer_of(const std::string& type, const Json& stage) {
                           .strip_accents = field_or(stage, "strip_accents", lower)});
 }
 
-Json parse_stages(const std::string& text) {
-  return Json::parse(text, [](int depth, Json::parse_event_t, const Json&) {
-    if (depth > kDeepestJson) fail("the tokenizer's stages are nested too deeply; get the model again");
-    return true;
-  });
-}
-
 class StageReader {
  public:
   explicit StageReader(const Description& description)
-      : description_(description), file_(parse_stages(description.stages)) {
+      : description_(description), file_(parse_within_limits(description.stages, "the tokenizer")) {
     vocabulary_ = description.vocabulary;
   }
 
@@ -115,6 +120,8 @@ class StageReader {
   }
 
   void read_pre_tokenizer(const std::string& type, const Json& stage) {
+    if ((type == "ByteLevel" || type == "Metaspace") && ++respellings_ > kMostRespellings)
+      fail("the tokenizer has over {} ByteLevel or Metaspace stages; get the model again", kMostRespellings);
     constexpr size_t kMostStages = 64;  // each calls the next, on the caller's stack
     if (pipeline_.pre_tokenizers.size() > kMostStages) {
       fail("tokenizer.json has more than {} pre-tokenizers; get the file again", kMostStages);
@@ -130,7 +137,7 @@ class StageReader {
       if (field_or(stage, "use_regex", true)) add(split(Pattern(kGpt2Pattern)));
       add(spell_bytes());
     } else if (type == "Metaspace") {
-      const std::string mark = text_field(stage, "replacement");
+      const std::string mark = added_text(stage, "replacement", 4);
       add(mark_spaces(mark, prefix_of(stage)));
       if (field_or(stage, "split", true)) add(split(Pattern::literal(mark), Matches::merged_with_next));
     } else if (type == "Digits") {
@@ -157,7 +164,7 @@ class StageReader {
     } else if (type == "WordPiece") {
       pipeline_.model = word_piece(vocabulary_, {.unknown = token_spelled(text_field(model, "unk_token")),
                                                  .continuation = text_field(model, "continuing_subword_prefix"),
-                                                 .longest_word = model.at("max_input_chars_per_word")});
+                                                 .longest_word = integer_of(model.at("max_input_chars_per_word"))});
     } else if (type == "Unigram" || type == "ScoredBPE") {
       Fallback::Options fallback{.bytes = field_or(model, "byte_fallback", false)};
       if (const Json& id = field(model, "unk_id"); !id.is_null()) fallback.unknown = token_with_id(id);
@@ -222,7 +229,7 @@ class StageReader {
       const bool is_text = part.contains("Sequence");
       const Json& entry = part.at(is_text ? "Sequence" : "SpecialToken");
       const std::string name = text_field(entry, "id");
-      const bool typed = field_or(entry, "type_id", 0) != 0;
+      const bool typed = field_or(entry, "type_id", 0.0) != 0;
       if (is_text) {
         pipeline_.pair.push_back({name == "A" ? PairPart::kFirstText : PairPart::kSecondText, typed});
       } else {
@@ -239,7 +246,7 @@ class StageReader {
     } else if (type == "ByteFallback") {
       decoders.push_back(decode_byte_tokens());
     } else if (type == "Replace" && stage.at("pattern").contains("String")) {
-      decoders.push_back(decode_mark(text_field(stage.at("pattern"), "String"), text_field(stage, "content")));
+      decoders.push_back(decode_mark(text_field(stage.at("pattern"), "String"), added_text(stage, "content")));
     } else if (type == "Metaspace") {
       decoders.push_back(decode_mark(text_field(stage, "replacement")));
       pipeline_.adds_leading_space = prefix_of(stage) != Prefix::never;
@@ -256,7 +263,9 @@ class StageReader {
     }
   }
 
-  Token token_with_id(int64_t id) const {
+  Token token_with_id(const Json& number) {
+    const int64_t id = integer_of(number);
+    if (++ids_named_ > kMostIdsNamed) fail("the tokenizer puts too many tokens around a text; get the model again");
     if (!vocabulary_.contains(id)) fail("tokenizer.json uses the id {}, which it lacks; get the file again", id);
     return static_cast<Token>(id);
   }
@@ -271,6 +280,8 @@ class StageReader {
   Pipeline pipeline_;
   Vocabulary& vocabulary_ = *pipeline_.vocabulary;
   const Json file_;
+  int ids_named_ = 0;
+  int respellings_ = 0;
   bool fused_ = false;  ///< Later decoders see the whole text, not each token.
 };
 

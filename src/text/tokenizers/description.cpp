@@ -1,7 +1,5 @@
 #include "text/tokenizers/description.h"
 
-#include <sstream>
-
 #include "base/error.h"
 #include "text/tokenizers/older_files.h"
 #include "text/tokenizers/tokenizer_file.h"
@@ -9,6 +7,7 @@
 namespace inferrel::tokenizers {
 
 void MergeList::add(MergeRule rule) {
+  if (std::ssize(ends_) == 2 * kMostTokens) fail("the tokenizer has over {} merges; get the model again", kMostTokens);
   for (const std::string_view part : {rule.left, rule.right}) ends_.push_back(text_.append(part).size());
 }
 
@@ -43,11 +42,12 @@ std::optional<Token> Description::role(const std::string& name) const {
 
 std::optional<Description> describe_folder(const Checkpoint& checkpoint) {
   const FolderSettings settings(checkpoint);
-  const std::filesystem::path path = checkpoint.folder / "tokenizer.json";
-  if (!checkpoint.folder.empty() && std::filesystem::exists(path)) return read_tokenizer_file(path, settings);
+  constexpr std::string_view kFile = "tokenizer.json";
+  if (const std::optional<std::string> text = checkpoint.side_file(kFile))
+    return read_tokenizer_json(*text, (checkpoint.folder / kFile).string(), settings);
   if (!checkpoint.outside_tokenizer) return read_older_files(checkpoint, settings);
-  std::istringstream text(checkpoint.outside_tokenizer());
-  return read_tokenizer_json(text, str("the tokenizer of {}", checkpoint.path.string()), settings);
+  return read_tokenizer_json(checkpoint.outside_tokenizer(), str("the tokenizer of {}", checkpoint.path.string()),
+                             settings);
 }
 
 }  // namespace inferrel::tokenizers

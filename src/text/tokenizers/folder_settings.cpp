@@ -12,7 +12,7 @@ namespace inferrel::tokenizers {
 namespace {
 
 Json read_object(const Checkpoint& checkpoint, std::string_view name) {
-  Json result = Json::parse(checkpoint.side_file(name).value_or("{}"), nullptr, false);
+  Json result = parse_within_limits(checkpoint.side_file(name).value_or("{}"), (checkpoint.folder / name).string());
   if (!result.is_object()) fail("{} is not valid JSON; get the file again", (checkpoint.folder / name).string());
   return result;
 }
@@ -62,7 +62,7 @@ std::vector<ListedToken> read_added_tokens(const Checkpoint& checkpoint, const J
   }
   if (config.contains("added_tokens_decoder")) return tokens;
   const Json older = read_object(checkpoint, "added_tokens.json");
-  for (const auto& [content, id] : older.items()) tokens.push_back({content, id.get<int64_t>(), false, kNormalized});
+  for (const auto& [content, id] : older.items()) tokens.push_back({content, integer_of(id), false, kNormalized});
   return tokens;
 }
 

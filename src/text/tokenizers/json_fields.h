@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <string>
 
 #include "base/error.h"
+#include "text/json_text.h"
 #include "text/tokenizers/description.h"
 
 // What the readers of a tokenizer's JSON files share.
@@ -14,6 +16,13 @@ using Json = nlohmann::json;
 
 /// The readers of components recurse.
 inline constexpr int kDeepestJson = 64;
+inline constexpr size_t kMostJsonValues = 1 << 22;
+
+/// Discarded if it is not JSON. Fails, naming `what`, if it passes the limits.
+inline Json parse_within_limits(std::string_view text, std::string_view what) {
+  check_json_limits(text, what, {.nesting = kDeepestJson, .values = kMostJsonValues});
+  return Json::parse(text, nullptr, false);
+}
 
 /// Null when the key is absent, as these files use either for "not set".
 inline const Json& field(const Json& object, const char* key) {
@@ -27,15 +36,29 @@ T field_or(const Json& object, const char* key, T fallback) {
   return value.is_null() ? std::move(fallback) : value.get<T>();
 }
 
+/// The library would also cast 1e300.
+inline int64_t integer_of(const Json& value) {
+  if (!value.is_number() || !(std::abs(value.get<double>()) < 0x1p62))
+    fail("the model's tokenizer has {:.40} in place of an integer; get its files again", value.dump());
+  return value.get<int64_t>();
+}
+
 inline std::string text_field(const Json& object, const char* key) { return object.at(key).get<std::string>(); }
 
-/// Visits a component, or the members of a sequence of them, which are listed under `list_key`.
+/// Visits a component, or the members of a sequence of them, which are listed under `list_key`. Returns the number
+/// visited in all.
 template <class Component, class Reader>
-void for_each_stage(Component& component, const char* list_key, const Reader& read) {
-  if (component.is_null()) return;
+int for_each_stage(Component& component, const char* list_key, const Reader& read, int visited = 0) {
+  constexpr int kMostStages = 128;
+  if (component.is_null()) return visited;
+  if (visited == kMostStages) fail("the tokenizer has over {} {}; get the model again", kMostStages, list_key);
   const std::string type = text_field(component, "type");
-  if (type != "Sequence") return read(type, component);
-  for (Component& member : component.at(list_key)) for_each_stage(member, list_key, read);
+  if (type != "Sequence") {
+    read(type, component);
+    return visited + 1;
+  }
+  for (Component& member : component.at(list_key)) visited = for_each_stage(member, list_key, read, visited);
+  return visited;
 }
 
 inline ListedToken listed_token(std::optional<int64_t> id, const Json& entry) {

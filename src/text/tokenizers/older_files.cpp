@@ -9,8 +9,8 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/text_file.h"
 #include "loading/flat_json.h"
+#include "loading/model_file.h"
 #include "text/tokenizers/escapes.h"
 #include "text/tokenizers/sentencepiece_model.h"
 #include "text/tokenizers/split_rules.h"
@@ -36,7 +36,7 @@ Defaults roberta_tokens() {
 }
 
 void for_each_line(const fs::path& path, const std::function<void(std::string_view)>& visit) {
-  const std::string text = read_text_file(path);
+  const std::string text = read_model_text(path);
   for (size_t begin = 0, end = 0; begin < text.size(); begin = end + 1) {
     end = std::min(text.find('\n', begin), text.size());
     std::string_view line = std::string_view(text).substr(begin, end - begin);
@@ -101,7 +101,7 @@ class OlderReader {
     Metadata ids;
     flatten_json_file(path_, "id", ids);
     for (const auto& entry : ids.entries()) vocabulary_.add(ids.integer(entry.first), entry.first.substr(3));
-    for_each_line(path_.parent_path() / "merges.txt", [&](std::string_view line) {
+    for_each_line(file_in(path_.parent_path(), "merges.txt"), [&](std::string_view line) {
       if (!line.empty() && !line.starts_with("#version")) result_.merges.add(MergeRule::parse(line));
     });
     const ListedToken end = special("<|endoftext|>");
@@ -319,7 +319,8 @@ std::optional<Description> read_older_files(const Checkpoint& checkpoint, const 
       {"vocab.json", &OlderReader::byte_level},
   }};
   for (const auto& [name, read_file] : kReaders) {
-    if (fs::exists(checkpoint.folder / name)) return OlderReader(checkpoint.folder / name, settings).read(read_file);
+    if (fs::exists(checkpoint.folder / name))
+      return OlderReader(file_in(checkpoint.folder, name), settings).read(read_file);
   }
   return {};
 }

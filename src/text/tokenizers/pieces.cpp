@@ -54,7 +54,10 @@ Pieces::Pieces(const Vocabulary& vocabulary, const std::vector<Decoder>& decoder
     const TokenKind kind = vocabulary.kind(token);
     if (kind != TokenKind::special && kind != TokenKind::unused) {
       piece = vocabulary.spelling(token);
-      for (const Decoder& decode : decoders) decode(piece, kind);
+      for (const Decoder& decode : decoders) {
+        decode(piece, kind);
+        check_growth(vocabulary.spelling(token).size(), piece.size());
+      }
       bytes_ += piece;
     }
     offsets_.push_back(bytes_.size());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "text/tokenizers/characters.h"
 #include "text/tokenizers/recent_words.h"
 
@@ -73,6 +74,9 @@ class Encoding {
     if (std::ranges::none_of(pipeline_.normalized_tokens.find(normalized, {}, parse_special_), is_guarded)) {
       return ranges.clear();
     }
+    constexpr size_t kMostWork = 1 << 27;
+    if (ranges.size() > 2 && ranges.size() * raw.size() > kMostWork)
+      fail("the conversation spells a special token, and is too long to keep that apart; remove it, or send less");
     const auto moved = [&](size_t offset) { return pipeline_.normalize(raw.substr(0, offset)).size(); };
     for (Range& range : ranges) range = {moved(range.begin), moved(range.end)};
   }
@@ -88,7 +92,10 @@ class Encoding {
 
 std::string Pipeline::normalize(std::string_view text) const {
   std::string result = valid_utf8(text);
-  for (const Normalizer& normalizer : normalizers) result = normalizer(result);
+  for (const Normalizer& normalizer : normalizers) {
+    result = normalizer(result);
+    check_growth(text.size(), result.size());
+  }
   return result;
 }
 

@@ -4,17 +4,18 @@
 #include <span>
 
 #include "base/error.h"
+#include "text/tokenizers/text_order.h"
 
 namespace inferrel::tokenizers {
 
 PrefixIndex::PrefixIndex(const Vocabulary& vocabulary, const std::function<bool(Token)>& is_wanted) {
-  using Key = std::pair<std::string_view, Token>;
+  using Key = TokenText;
   std::vector<Key> keys;
   for (Token token = 0; token < vocabulary.size(); ++token) {
     if (vocabulary.is_text(token) && (!is_wanted || is_wanted(token)))
       keys.emplace_back(vocabulary.spelling(token), token);
   }
-  std::ranges::sort(keys);
+  sort_by_text(keys);
 
   /// A node, and the keys that pass through it.
   struct Branch {

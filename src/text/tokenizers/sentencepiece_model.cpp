@@ -5,12 +5,10 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "base/file.h"
+#include "loading/model_file.h"
 
 namespace inferrel::tokenizers {
 namespace {
-
-constexpr int64_t kLargestFile = 1 << 28;
 
 /// Walks over the fields of one message.
 class Fields {
@@ -111,10 +109,10 @@ void read_normalizer(Fields field, SentencePieceModel& model) {
 }  // namespace
 
 SentencePieceModel read_sentencepiece_model(const std::filesystem::path& path) {
-  const File file(path);
-  const std::string bytes = file.read_up_to(0, kLargestFile);
+  const auto file = open_model_file(path);
+  const std::string bytes = file->read_up_to(0, kLargestHeader);
   SentencePieceModel model;
-  Fields field(bytes, file.name());
+  Fields field(bytes, file->name());
   bool has_normalizer = false;
   while (field.next()) {
     if (field.number == 1) model.pieces.push_back(read_piece(field.message()));

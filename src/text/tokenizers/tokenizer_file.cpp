@@ -1,6 +1,5 @@
 #include "text/tokenizers/tokenizer_file.h"
 
-#include <fstream>
 #include <optional>
 #include <utility>
 
@@ -79,6 +78,7 @@ class FileEvents {
 
   Json& next_value() {
     if (list_ != List::none) fail_malformed();
+    if (++values_ > kMostJsonValues) fail("{} has too many values; get the file again", name_);
     if (open_.empty()) return root_;
     return open_.back()->is_array() ? open_.back()->emplace_back() : (*open_.back())[key_];
   }
@@ -108,6 +108,7 @@ class FileEvents {
   Vocabulary& vocabulary_;
   MergeList& merges_;
   std::vector<Json*> open_;
+  size_t values_ = 0;
   std::string key_;
   bool in_model_ = false;
   List list_ = List::none;
@@ -157,7 +158,7 @@ void add_tokens(const Json& root, const FolderSettings& settings, Description& d
     }
     description.add(token);
   };
-  for (const Json& entry : field(root, "added_tokens")) add(listed_token(entry.at("id").get<int64_t>(), entry));
+  for (const Json& entry : field(root, "added_tokens")) add(listed_token(integer_of(entry.at("id")), entry));
   // Fine-tunes sometimes add their tokens to the settings alone.
   const Vocabulary& vocabulary = description.vocabulary;
   for (const ListedToken& token : settings.added) {
@@ -168,22 +169,15 @@ void add_tokens(const Json& root, const FolderSettings& settings, Description& d
 
 std::optional<Token> unknown_token(const Json& model, const Vocabulary& vocabulary) {
   if (const Json& name = field(model, "unk_token"); !name.is_null()) return vocabulary.find(name.get<std::string>());
-  const auto id = field_or<int64_t>(model, "unk_id", -1);
+  const auto id = integer_of(field_or<Json>(model, "unk_id", -1));
   return vocabulary.contains(id) ? std::optional(static_cast<Token>(id)) : std::nullopt;
 }
 
 }  // namespace
 
-Description read_tokenizer_file(const std::filesystem::path& path, const FolderSettings& settings) {
-  if (settings.family == "hybriddna") {
-    fail("{} leaves the DNA tokens to the model's own code; use a GGUF file of the model", path.string());
-  }
-  std::ifstream file(path, std::ios::binary);
-  if (!file || std::filesystem::is_directory(path)) fail("cannot read {}; check the file", path.string());
-  return read_tokenizer_json(file, path.string(), settings);
-}
-
-Description read_tokenizer_json(std::istream& text, const std::string& name, const FolderSettings& settings) {
+Description read_tokenizer_json(std::string_view text, const std::string& name, const FolderSettings& settings) {
+  if (settings.family == "hybriddna")
+    fail("{} leaves the DNA tokens to the model's own code; use a GGUF file of the model", name);
   Description description;
   reading_json([&] {
     Json root;
