@@ -93,7 +93,6 @@ Session::Session(const std::string& name, const char* options) {
   model_ = std::make_unique<server::LoadedModel>(name, std::move(definition), opener, 1, 0);
   recipe_ = make_recipe(name, fields["quantize"].string(""), wishes.hidden_state, fields["pooling"].string(""));
   defaults_.log = [](std::string_view /*line*/) {};
-  defaults_.apply_defaults = [](const Model& /*model*/, Request& /*request*/) {};
   describe();
 }
 

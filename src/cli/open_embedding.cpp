@@ -1,6 +1,7 @@
 #include "cli/open_embedding.h"
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "cli/console.h"
 #include "text/tokenizers/characters.h"
 
@@ -23,9 +24,7 @@ std::shared_ptr<const Model> load_embedding_model(const CommonArguments& common,
 Record with_file(Record record, const std::string& name) {
   record.emplace_back("file", name);
   if (tokenizers::valid_utf8(name) == name) return record;
-  std::string hex;
-  for (const unsigned char byte : name) hex += str("{:02x}", byte);
-  record.emplace_back("file_hex", hex);
+  record.emplace_back("file_hex", to_hex(std::as_bytes(std::span(name))));
   return record;
 }
 

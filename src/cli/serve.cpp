@@ -132,9 +132,7 @@ server::ServerOptions server_options(const CommonArguments& common, const ServeA
     // A log that has been closed must not take the server with it.
     if (!arguments.quiet) std::fputs(str("{}\n", line).c_str(), stderr);
   };
-  options.apply_defaults = [&](const Model& /*model*/, Request& request) {
-    if (arguments.max_tokens >= 0) request.max_tokens = arguments.max_tokens;
-  };
+  if (arguments.max_tokens >= 0) options.max_tokens = arguments.max_tokens;
   options.use_cache = arguments.cache_prompt;
   if (arguments.reasoning != "auto") options.thinking = arguments.reasoning == "on";
   if (arguments.reasoning_budget == 0) options.thinking = false;

@@ -23,12 +23,6 @@ std::string in_quotes(const std::string& text) {
   return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-std::string to_hex(std::string_view bytes) {
-  std::string digits;
-  for (const unsigned char byte : bytes) digits += str("{:02x}", byte);
-  return digits;
-}
-
 std::string from_hex(std::string_view digits) {
   std::string bytes;
   for (; !digits.empty(); digits.remove_prefix(2)) {
@@ -82,7 +76,8 @@ Item item_of(const Json& record) {
 std::string make_records(FileEmbedder& embedder, const fs::path& folder, std::span<const std::string> names,
                          const std::function<void()>& each_file) try {
   if (!fs::is_directory(folder)) fail("{} is not a folder here; every worker must see the files", folder.string());
-  const std::string fingerprint = to_hex(bytes_of(embedder.fingerprint(embedder.medium())));
+  const std::string fingerprint =
+      to_hex(std::as_bytes(std::span<const float>(embedder.fingerprint(embedder.medium()))));
   std::vector<std::string> lines(names.size());
   const auto read = [&](size_t number, const std::string& name) -> ReadAhead::Finish {
     try {

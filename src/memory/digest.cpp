@@ -3,14 +3,11 @@
 #include <openssl/evp.h>
 
 #include "base/error.h"
+#include "base/strings.h"
 
 namespace inferrel {
 
-std::string to_hex(const Digest& digest) {
-  std::string text;
-  for (const unsigned char byte : digest) text += str("{:02x}", byte);
-  return text;
-}
+std::string to_hex(const Digest& digest) { return to_hex(std::as_bytes(std::span(digest))); }
 
 Hasher::Hasher() : state_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
   if (!state_ || EVP_DigestInit_ex(state_.get(), EVP_sha256(), nullptr) != 1) fail("OpenSSL has no SHA-256");

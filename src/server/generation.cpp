@@ -169,11 +169,10 @@ void Generation::submit(const Query& query, const Prompt& prompt, int64_t copy) 
                    .on_event = [reporter](const TextEvent& event) { reporter->report(event); },
                    .form = query.form.kind == AnswerForm::Kind::free ? options_.form : query.form};
   Request request = build_request(*model_, prompt, std::move(text), options_);
-  options_.apply_defaults(service.model(), request);
   apply_sampling(options_.sampling, query.sampling, service.model(), request);
   request.sampling.seed += copy;
-  // As in llama.cpp, the server's limit is also a cap.
-  request.max_tokens = std::min(request.max_tokens, query.max_tokens.value_or(request.max_tokens));
+  for (const std::optional<int64_t>& limit : {options_.max_tokens, query.max_tokens})
+    request.max_tokens = std::min(request.max_tokens, limit.value_or(request.max_tokens));
   request.use_cache = query.use_cache && options_.use_cache;
   Reporter::attach(reporter, query, request);
   if (query.echo) {

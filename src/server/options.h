@@ -52,8 +52,8 @@ struct ServerOptions {
   std::function<void(std::string_view)> log;
 
   // What holds where a request is silent.
-  std::function<void(const Model&, Request&)> apply_defaults;
-  Sampling sampling;  ///< Applied after that.
+  std::optional<int64_t> max_tokens;  ///< Also a cap on what a request asks for.
+  Sampling sampling;
   AnswerForm form;
   bool use_cache = true;
   std::optional<bool> thinking;

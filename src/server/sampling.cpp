@@ -6,6 +6,7 @@
 #include "base/strings.h"
 #include "engine/model.h"
 #include "engine/request.h"
+#include "text/tokenizers/vocabulary.h"
 
 namespace inferrel::server {
 namespace {
@@ -50,6 +51,12 @@ std::string plain_sampler_name(const std::string& given) {
 /// Turns off the samplers that are not named. Of the orders of the rest, only the temperature's place may change.
 void apply_order(Names names, SamplingOptions& options) {
   std::ranges::transform(names, names.begin(), plain_sampler_name);
+  for (const std::string& name : names) {
+    // The later ones are llama.cpp's, and do nothing unless an option that we refuse turns them on.
+    if (!tokenizers::has_word(
+            "penalties dry temperature topk topp minp topnsigma typp typical typicalp typ xtc infill adaptivep", name))
+      fail("there is no sampler named {:?}; use penalties, dry, top_k, top_p, min_p or temperature", name);
+  }
   const auto lacks = [&](std::string_view name) { return std::ranges::find(names, name) == names.end(); };
   if (lacks("penalties")) options.penalty_window = 0;
   if (lacks("dry")) options.dry.multiplier = 0;

@@ -6,16 +6,6 @@
 namespace inferrel::server {
 namespace {
 
-std::vector<Route> all_routes() {
-  std::vector<Route> routes;
-  for (const std::span<const Route> dialect :
-       {openai_routes(), responses_routes(), anthropic_routes(), ollama_routes(), llama_cpp_routes(), vector_routes(),
-        catalog_routes(), status_routes()}) {
-    routes.insert(routes.end(), dialect.begin(), dialect.end());
-  }
-  return routes;
-}
-
 bool leads_to(const Route& route, std::string_view path) {
   if (route.path.size() > 1 && route.path.ends_with('/')) return path.starts_with(route.path);
   return path == route.path || (path.ends_with('/') && path.substr(0, path.size() - 1) == route.path);

@@ -33,6 +33,7 @@ def test_samplers_can_be_left_out_and_the_temperature_put_last(served):
     assert text(samplers=["temp", "top-k", "xtc", "top_p", "min_p", "dry"]) == text()
     assert text(samplers=["top_k", "temperature"]) == text(top_p=1, min_p=0) != text()
     assert text(samplers=["top_k", "top_p", "min_p", "temperature"]) != text()
+    assert '"topq"' in served.refusal("/completion", {"prompt": "x", "samplers": ["top_q"]})
     assert "order" in served.refusal("/completion", {"prompt": "x", "samplers": ["min_p", "top_p"]})
 
 

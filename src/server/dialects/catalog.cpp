@@ -2,6 +2,7 @@
 
 #include <openssl/sha.h>
 
+#include "base/strings.h"
 #include "loading/locate.h"
 #include "loading/model_file.h"
 #include "server/dialects/common.h"
@@ -65,9 +66,7 @@ std::string digest_of(const Listing& model, const ModelSummary& summary) {
   const std::string identity = str("{} {} {}", model.source.path.string(), summary.bytes, unix_time(summary.modified));
   unsigned char digest[SHA256_DIGEST_LENGTH];
   SHA256(reinterpret_cast<const unsigned char*>(identity.data()), identity.size(), digest);
-  std::string text;
-  for (const unsigned char byte : digest) text += str("{:02x}", byte);
-  return text;
+  return to_hex(std::as_bytes(std::span(digest)));
 }
 
 Json tag_json(const Call& call, const Listing& model) {

@@ -17,4 +17,14 @@ std::span<const Route> vector_routes();
 std::span<const Route> catalog_routes();
 std::span<const Route> status_routes();
 
+inline std::vector<Route> all_routes() {
+  std::vector<Route> routes;
+  for (const std::span<const Route> dialect :
+       {openai_routes(), responses_routes(), anthropic_routes(), ollama_routes(), llama_cpp_routes(), vector_routes(),
+        catalog_routes(), status_routes()}) {
+    routes.insert(routes.end(), dialect.begin(), dialect.end());
+  }
+  return routes;
+}
+
 }  // namespace inferrel::server

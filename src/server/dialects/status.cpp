@@ -28,7 +28,7 @@ Reply version(const Call& call) {
 
 Json default_settings(const Call& call, const Model& model) {
   Request request{.prompt = {}, .sampling = model.default_sampling()};
-  call.options.apply_defaults(model, request);
+  request.max_tokens = call.options.max_tokens.value_or(request.max_tokens);
   apply_sampling(call.options.sampling, {}, model, request);
   const SamplingOptions& sampling = request.sampling;
   return {{"n_predict", request.max_tokens == Request().max_tokens ? -1 : request.max_tokens},
