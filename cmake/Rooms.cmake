@@ -9,6 +9,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
 
 include(${CMAKE_CURRENT_LIST_DIR}/Systems.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/Sanitizers.cmake)
 
 # Precompiled, which takes a second off each file.
 set(common_headers <algorithm> <chrono> <cmath> <filesystem> <functional> <map> <memory> <optional> <set> <span> <sstream>
@@ -28,6 +29,10 @@ function(inferrel_room name)
   if(name STREQUAL "architectures")
     # These files are many and small, so nearly all their time would go into their one header.
     target_precompile_headers(room_${name} PRIVATE <architectures/core/decoder.h>)
+  elseif(name IN_LIST optimised_rooms)
+    # No fuzzer steers by what numbers do.
+    target_compile_options(room_${name} PRIVATE -O1 $<$<IN_LIST:${name},backends$<SEMICOLON>audio>:-fno-sanitize=fuzzer-no-link>)
+    target_precompile_headers(room_${name} PRIVATE ${common_headers})
   else()
     target_precompile_headers(room_${name} REUSE_FROM precompiled)
   endif()

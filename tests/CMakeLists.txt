@@ -1,11 +1,9 @@
 find_package(GTest CONFIG REQUIRED)
+add_custom_target(unit_tests)
 
 # Makes the test program NAME_test of every C++ file under tests/NAME. Further arguments are its link libraries.
 function(inferrel_test name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  if(NOT sources)
-    return()
-  endif()
   add_executable(${name}_test ${sources})
   target_include_directories(${name}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   # Test macros are slow to optimise, and the engine's code is optimised in its own libraries.
@@ -19,6 +17,7 @@ function(inferrel_test name)
   else()
     target_precompile_headers(${name}_test REUSE_FROM base_test)
   endif()
+  add_dependencies(unit_tests ${name}_test)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
   # Tests that are about a GPU ask for it by name.
   set_tests_properties(${name} PROPERTIES ENVIRONMENT INFERREL_DEVICE=cpu)
@@ -34,7 +33,6 @@ inferrel_test(memory room_memory room_backends)
 inferrel_test(engine room_engine)
 inferrel_test(audio room_audio)
 inferrel_test(index room_index)
-inferrel_test(server room_server)
 
 # Each file in tests/probes is a program through which the Python tests reach a part that has no command.
 file(GLOB probes CONFIGURE_DEPENDS probes/*.cpp)
@@ -46,6 +44,17 @@ foreach(source ${probes})
 endforeach()
 target_link_libraries(batch_probe PRIVATE room_engine)
 target_link_libraries(index_probe PRIVATE room_index)
+
+# Each file in tests/fuzz is a program for libFuzzer. Without the sanitizers, this only tells the linter their flags.
+file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/*.cpp)
+foreach(source ${fuzzers})
+  cmake_path(GET source STEM name)
+  add_executable(fuzz_${name} EXCLUDE_FROM_ALL ${source})
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  target_link_libraries(fuzz_${name} PRIVATE room_text)
+endforeach()
+target_link_libraries(fuzz_request PRIVATE room_server)
+target_link_libraries(fuzz_settings PRIVATE room_engine)
 
 if(TARGET cuda_host)
   add_subdirectory(cuda_emulator)
