@@ -1,12 +1,16 @@
 #pragma once
 
-// What the AMX kernels share. Their code is compiled for x86-64 only, and runs only where `tile_kernels` says so.
+// What the AMX kernels share. Their code is compiled for x86-64 only, and runs only where `tile_kernels` says
+// so.
 
 #include <hwy/base.h>
 
 #include "backends/cpu/tiles.h"
 
-#if HWY_ARCH_X86_64
+// GCC 12's intrinsics take a long for a register, so they do not assemble on Windows.
+#define INFERREL_HAS_AMX (HWY_ARCH_X86_64 && __SIZEOF_LONG__ == 8)
+
+#if INFERREL_HAS_AMX
 #include <immintrin.h>
 
 #include <array>

@@ -2,7 +2,7 @@
 
 #include "backends/cpu/tiles/amx.h"
 
-#if HWY_ARCH_X86_64
+#if INFERREL_HAS_AMX
 namespace inferrel::cpu::amx {
 HWY_PUSH_ATTRIBUTES(INFERREL_AMX_TARGET)
 namespace {

@@ -6,7 +6,7 @@
 
 #include "backends/cpu/tiles/amx.h"
 
-#if HWY_ARCH_X86_64
+#if INFERREL_HAS_AMX
 namespace inferrel::cpu::amx {
 namespace {
 
