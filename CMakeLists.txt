@@ -55,6 +55,8 @@ file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 # Of two copies of an inline function the linker keeps the first, and those of main.cpp are slow.
 list(FILTER cli_sources EXCLUDE REGEX /main.cpp$)
 add_executable(inferrel ${cli_sources} src/cli/main.cpp)
+# On Windows, its import library would take the name of the shared library's.
+set_target_properties(inferrel PROPERTIES ARCHIVE_OUTPUT_NAME inferrel-program)
 target_include_directories(inferrel PRIVATE src)
 target_precompile_headers(inferrel PRIVATE ${common_headers} <cli/open_model.h>)
 target_link_libraries(inferrel PRIVATE inferrel_library fmt::fmt nlohmann_json::nlohmann_json CLI11::CLI11 program_parts)

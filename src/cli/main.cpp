@@ -153,6 +153,7 @@ int parse_and_run(int argc, char** argv) {
   CLI::App app("Runs open language, embedding and music models.", "inferrel");
   app.set_version_flag("--version", INFERREL_VERSION);
   app.require_subcommand(0, 1);
+  app.allow_windows_style_options(false);  // else /models/a.gguf would be a flag there
   app.formatter(std::make_shared<PlainHelp>());
 
   CommonArguments common;
