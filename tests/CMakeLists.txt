@@ -1,6 +1,12 @@
 find_package(GTest CONFIG REQUIRED)
 add_custom_target(unit_tests)
 
+if(INFERREL_SANITIZE)
+  # These repeat a step millions of times, or a test for one more family of models, and would take minutes.
+  string(JOIN : too_slow *.LongRunsPass* JinjaLimits.BoundWork JinjaLimits.BoundMemory Speculator.GainsWhere*
+         *.ServesEveryoneUnderTightMemory/* *.StaysWithinASmallDevice/* */dense */window */experts */encoder_decoder)
+endif()
+
 # Makes the test program NAME_test of every C++ file under tests/NAME. Further arguments are its link libraries.
 function(inferrel_test name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
@@ -18,7 +24,7 @@ function(inferrel_test name)
     target_precompile_headers(${name}_test REUSE_FROM base_test)
   endif()
   add_dependencies(unit_tests ${name}_test)
-  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1 --gtest_filter=-${too_slow})
   # Tests that are about a GPU ask for it by name.
   set_tests_properties(${name} PROPERTIES ENVIRONMENT INFERREL_DEVICE=cpu)
 endfunction()

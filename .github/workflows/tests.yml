@@ -23,6 +23,7 @@ jobs:
       - run: sudo apt-get update -qq && sudo apt-get install -y -qq --no-install-recommends ffmpeg
       - run: scripts/lint
       - run: scripts/test
+      - run: scripts/sanitize
 
   platform:
     name: Unit tests on ${{ matrix.runner }}

@@ -13,6 +13,7 @@ from support.checkpoints import safetensors_bytes
 
 ONE = {"dtype": "F32", "shape": [1000], "data_offsets": [0, 4000]}
 DOUBLE = {"type": "Replace", "pattern": {"String": "a"}, "content": "aa"}
+BYTES = {"type": "ByteLevel", "add_prefix_space": False}
 
 
 def confine():
@@ -89,7 +90,7 @@ def test_side_files_without_end(folder, name):
         ({"decoder": {"type": "Sequence", "decoders": [DOUBLE] * 60}}, "times as long"),
         ({"normalizer": {**DOUBLE, "content": "a" * 1000}}, "over 64 bytes"),
         ({"normalizer": {"type": "Sequence", "normalizers": [{"type": "NFC"}] * 1000}}, "over 128 normalizers"),
-        ({"pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "ByteLevel"}] * 60}}, "over 3 ByteLevel"),
+        ({"pre_tokenizer": {"type": "Sequence", "pretokenizers": [BYTES] * 60}}, "over 3 ByteLevel"),
         (
             {
                 "post_processor": {
