@@ -65,7 +65,7 @@ def write_model(folder: Path, kind: str, layers: int = 1, **settings: int) -> Pa
 
 def commands(program: Path, work: Path) -> Iterator[Job]:
     def command(*words: object, text: str = "") -> Callable[[], object]:
-        arguments = [program, *map(str, words)]
+        arguments = list(map(str, [program, *words]))
         return lambda: subprocess.run(arguments, input=text.encode(), capture_output=True, check=True)
 
     def deep(layers: int) -> Path:
