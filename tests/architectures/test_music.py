@@ -222,7 +222,7 @@ def test_one_of_a_repositorys_checkpoints_is_chosen_by_name(folders, tmp_path):
         path = Path(inferrel("pull", "owner/model:saas", **options).rstrip("\n"))
     finally:
         hub.stop()
-    (path.parent / "MERT-v1-95M").symlink_to(folders["clamp3"] / "MERT-v1-95M")
+    shutil.copytree(folders["clamp3"] / "MERT-v1-95M", path.parent / "MERT-v1-95M")
     assert hear(path, [sound(24000)])[0]["embedding"] == hear(folders["clamp3"], [sound(24000)])[0]["embedding"]
 
 
