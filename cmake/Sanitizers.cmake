@@ -10,6 +10,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "")
 # The check of each virtual call would add half to the build.
 set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr)
 add_compile_options(${sanitizers} -fsanitize=fuzzer-no-link -fno-sanitize-recover=all -gline-tables-only)
+# Clang reports GCC 12's own std::stable_sort.
+add_compile_options(-Wno-deprecated-declarations)
 add_link_options(${sanitizers})
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
