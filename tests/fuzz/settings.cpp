@@ -63,7 +63,7 @@ void fuzz(std::string_view input) {
   for (const auto& entry : entries) {
     if (!entry.first.starts_with("tokenizer.")) keys.push_back(entry.first);
   }
-  for (; input.size() >= 4; input.remove_prefix(4)) {
+  for (; input.size() >= 4 && !keys.empty(); input.remove_prefix(4)) {
     const auto byte = [&](size_t index) { return static_cast<uint8_t>(input[index]); };
     const std::string& key = keys[byte(0) % keys.size()];
     if (byte(3) == 255)
