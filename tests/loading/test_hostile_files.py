@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import struct
 
@@ -69,7 +70,7 @@ def test_one_storage_for_a_thousand_tensors(tmp_path):
 @pytest.mark.parametrize("text, count", [("[", 10**6), ("[],", 9 * 10**6)])
 def test_json_that_is_deep_or_wide(folder, name, text, count):
     (folder / name).write_text('{"a":[' + text * count)
-    assert any(cause in refusal(folder) for cause in ["nested", "values"])
+    assert re.search("nested|values", refusal(folder))
 
 
 @pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"])

@@ -16,7 +16,7 @@ using Json = nlohmann::json;
 
 /// The readers of components recurse.
 inline constexpr int kDeepestJson = 64;
-inline constexpr size_t kMostJsonValues = 1 << 22;
+inline constexpr size_t kMostJsonValues = 1 << 21;
 
 /// Discarded if it is not JSON. Fails, naming `what`, if it passes the limits.
 inline Json parse_within_limits(std::string_view text, std::string_view what) {
