@@ -158,7 +158,7 @@ def routes(post: Callable[[str, Any], object]) -> Iterator[Job]:
 
 
 def calls(work: Path) -> Iterator[Job]:
-    """Each is one call of the C interface."""
+    """They go through the C interface."""
 
     def job(name: str, size: int, function: Callable[[Any], object], given: Callable[[int], object]) -> Job:
         def prepare(count: int) -> Callable[[], object]:
